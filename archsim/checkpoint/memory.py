@@ -37,12 +37,13 @@ def pieces(address: int, size: int) -> list[tuple[int, int]]:
 def touched_pieces(memory: DeviceMemory, address: int, size: int) -> Iterator[tuple[int, int]]:
     """The pieces that hold anything but zeros."""
     for at, length in pieces_with_pages(memory, address, size):
-        if _libc.memcmp(memory.host_base + at - ARENA_BASE, _ZEROS, length):
+        if _libc.memcmp(memory.readable_base + at - ARENA_BASE, _ZEROS, length):
             yield at, length
 
 
 def pieces_with_pages(memory: DeviceMemory, address: int, size: int) -> Iterator[tuple[int, int]]:
     """Reading a hole would give it a page, so holes are skipped."""
+    memory.fetch(address, size)
     at, end = address, address + size
     while at < end:
         try:
@@ -61,10 +62,12 @@ def save_extents(memory: DeviceMemory, store: Store, address: int, size: int) ->
 
 def save_pieces(memory: DeviceMemory, store: Store, places: Sequence[tuple[int, int]]) -> list[Extent]:
     def save(place: tuple[int, int]) -> Extent:
-        view = memory.view(*place)
+        view = memory.read(*place)
         # The workload may write to what it shares meanwhile, and a chunk must match its name.
         return (*place, store.put(bytes(view) if place[0] >= HOST_VISIBLE_BASE else view))
 
+    for place in places:
+        memory.fetch(*place)
     return in_parallel(save, places)
 
 
@@ -93,7 +96,7 @@ def save_allocation(memory: DeviceMemory, store: Store, allocation: Allocation) 
 
 def piece_digests(memory: DeviceMemory, allocation: Allocation) -> dict[tuple[int, int], bytes]:
     places = list(touched_pieces(memory, allocation.address, allocation.size))
-    digests = in_parallel(lambda place: hashlib.sha256(memory.view(*place)).digest(), places)
+    digests = in_parallel(lambda place: hashlib.sha256(memory.read(*place)).digest(), places)
     return dict(zip(places, digests, strict=True))
 
 

@@ -61,6 +61,12 @@ class _NoExecutor:
     def start(self, launch: Launch, time_ps: int, observer: Observer | None = None) -> _LoggedRun:
         raise AssertionError("a projection executes nothing")
 
+    def prefers_gpu(self, launch: Launch) -> bool:
+        return False
+
+    def enqueue(self, launch: Launch, observer: Observer | None = None) -> None:
+        raise AssertionError("a projection executes nothing")
+
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:
         raise AssertionError("a projection executes nothing")
 

@@ -128,6 +128,8 @@ class Recorder(Timeline):
         """Comes before the first command. `properties` fills up as the program reads them."""
         self._log_only = log_only
         self.watches_pages |= not log_only
+        # A restore checks a region's outputs, and a real GPU's arithmetic can differ in the last bit.
+        self._execution.regions_stay_on_host = not log_only
         self.chosen: dict[int, float | None] = {}
         """The launches of the regions, each with the weight that a rule gave it."""
         self.timed: dict[int, TimedLaunch] = {}
@@ -399,6 +401,8 @@ class Recorder(Timeline):
         memory, store = self._memory, self._writer.store
         region.start, region.past = int(self.schedule.env.now), self.schedule.gpu.warmer.past
         region.pages, region.usage = self.schedule.paging.table.rows(), self.schedule.paging.usage
+        if memory.is_lost:
+            region.obstacle = "a fault on the real GPU has taken its memory"
         if not region.obstacle:
             region.allocations = [save_allocation(memory, store, each) for each in memory.allocations()]
             region.changes = HostChanges(memory, store, self._runtime_allocations)

@@ -4,34 +4,26 @@ from __future__ import annotations
 
 import bisect
 import hashlib
-import mmap
 import os
-import weakref
 from typing import TYPE_CHECKING
 
-from archsim.checkpoint import pager
 from archsim.checkpoint.memory import in_parallel, load_extent, load_extents, pieces_with_pages
 from archsim.checkpoint.store import Damaged
+from archsim.execute.lazy_memory import CLOSED, OPEN, LazyMemory, granules_of
 from archsim.ptx.addresses import ARENA_BASE, ARENA_BYTES, GRANULE_BYTES
-from archsim.runtime.memory import HOST_VISIBLE_BASE, Allocation, DeviceMemory, Kind, granules_around
+from archsim.runtime.memory import HOST_VISIBLE_BASE, Allocation, Kind, granules_around
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from archsim.checkpoint.format import Extent, Patch, SavedAllocation
     from archsim.checkpoint.store import Store
-    from archsim.runtime.memory import ScratchMemory
 
 _OWN_BYTES = 1 << 36
 """The top of the device's addresses, where a restore puts what it allocates for itself."""
-_CLOSED, _OPEN = 0, mmap.PROT_READ | mmap.PROT_WRITE
 
 
-def _granules(address: int, size: int) -> range:
-    return range(address - address % GRANULE_BYTES, address + max(1, size), GRANULE_BYTES)
-
-
-class RestoredMemory(DeviceMemory):
+class RestoredMemory(LazyMemory):
     """Holds allocations at their saved addresses, and keeps its own clear of them."""
 
     def __init__(self, store: Store) -> None:
@@ -45,8 +37,6 @@ class RestoredMemory(DeviceMemory):
         self._closed: dict[int, list[Extent]] = {}
         """For each granule that is waiting for its first touch, the extents that overlap it."""
         self._opened: set[int] = set()
-        self._failure: BaseException | None = None
-        pager.serve(self.host_base, self._supply)
 
     def has_room(self, address: int, size: int) -> bool:
         end = address + max(1, size)
@@ -64,17 +54,17 @@ class RestoredMemory(DeviceMemory):
         ):
             raise Damaged(self._store.folder, f"the allocation at {address:#x} cannot lie there")
         first, last = granules_around(address, end)
-        self._protect(first, last, _OPEN)
+        self._protect(first, last, OPEN)
         self._clear(address, end)
         self._allocations[address] = Allocation(address, saved.size, saved.kind)
         bisect.insort(self._addresses, address)
         self._placed[address] = saved.extents
         self._unloaded.update(saved.extents)
         for extent in saved.extents:
-            for granule in _granules(*extent[:2]):
+            for granule in granules_of(*extent[:2]):
                 self._closed.setdefault(granule, []).append(extent)
         for granule in filter(self._closed.__contains__, range(first, last, GRANULE_BYTES)):
-            self._protect(granule, granule + GRANULE_BYTES, _CLOSED)
+            self._protect(granule, granule + GRANULE_BYTES, CLOSED)
 
     def free(self, address: int) -> None:
         if address not in self._placed:
@@ -93,7 +83,7 @@ class RestoredMemory(DeviceMemory):
         for saved in patch.allocated:
             self.place(saved)
         written = [extent for extent in patch.written if self.find(extent[0])]
-        self._load(granule for address, size, _ in written for granule in _granules(address, size))
+        self._load(granule for address, size, _ in written for granule in granules_of(address, size))
         load_extents(self, self._store, written)
 
     def piece_digests(self, allocation: Allocation) -> dict[tuple[int, int], bytes]:
@@ -110,45 +100,7 @@ class RestoredMemory(DeviceMemory):
         digests.update(zip(places, in_parallel(digest, places), strict=True))
         return {place: digests[place] for place in sorted(digests) if digests[place]}
 
-    def scratch(self) -> ScratchMemory:
-        """Its granules are loaded on first touch too."""
-        scratch = super().scratch()
-        for granule in self._closed:
-            scratch.protect(granule, granule + GRANULE_BYTES, _CLOSED)
-        alive = weakref.proxy(scratch)
-
-        def supply(address: int) -> bool:
-            granule = address - address % GRANULE_BYTES
-            if supplied := self._supply(address):
-                alive.protect(granule, granule + GRANULE_BYTES, _OPEN)
-            return supplied
-
-        pager.serve(scratch.host_base, supply)
-        weakref.finalize(scratch, pager.withdraw, scratch.host_base)
-        return scratch
-
-    def raise_failure(self) -> None:
-        """A kernel whose memory could not be loaded has only seen an illegal access. This says why."""
-        if self._failure:
-            raise self._failure
-
-    def close(self) -> None:
-        pager.withdraw(self.host_base)
-        super().close()
-
-    def _check(self, address: int, size: int) -> None:
-        super()._check(address, size)
-        if size:
-            self._load(_granules(address, size))
-
-    def _supply(self, address: int) -> bool:
-        granule = address - address % GRANULE_BYTES
-        try:
-            self._load([granule])
-        except BaseException as error:
-            self._failure = error
-            return False
-        # Another thread may have faulted on it first.
+    def _is_open(self, granule: int) -> bool:
         return granule in self._opened
 
     def _load(self, granules: Iterable[int]) -> None:
@@ -157,6 +109,6 @@ class RestoredMemory(DeviceMemory):
             in_parallel(lambda extent: load_extent(self, self._store, extent), extents)
             self._unloaded.difference_update(extents)
             for granule in wanted:
-                self._protect(granule, granule + GRANULE_BYTES, _OPEN)
+                self._protect(granule, granule + GRANULE_BYTES, OPEN)
                 del self._closed[granule]
             self._opened.update(wanted)

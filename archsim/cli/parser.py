@@ -49,6 +49,15 @@ class ShowIncludeFolder(argparse.Action):
         parser.exit()
 
 
+def add_fast_forward(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fast-forward",
+        default="auto",
+        choices=("auto", "host", "gpu"),
+        help="where launches outside the regions run (default: auto, a real GPU if there is a usable one)",
+    )
+
+
 def add_reporting(parser: Parser) -> None:
     parser.add_argument("--out", metavar="DIR", help="write stats.json, kernels.csv and config.yaml here")
     parser.add_argument("-q", "--quiet", action="store_true", help="print no progress bar and no summary")

@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 import archsim
-from archsim.cli.parser import add_overrides, add_sampling, sampling_flags
+from archsim.cli.parser import add_fast_forward, add_overrides, add_sampling, sampling_flags
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -38,7 +38,9 @@ def declare(commands: Commands) -> None:
     add_overrides(parser)
     add("--roi", action="append", metavar="SPEC", help="rules that give kernels an importance")
     add("--out", metavar="FILE|DIR", help="the region file, or a folder for it (default: NAME.regions.yaml)")
-    add("--overwrite", action="store_true", help="replace a region file even if it was edited")
+    add_fast_forward(parser)
+    add("--times", metavar="FILE", help="save each launch's time on the real GPU, for `archsim validate`")
+    add("--overwrite", action="store_true", help="replace a region file that was edited, or the times")
     add("-q", "--quiet", action="store_true", help="print no progress bar and no ranking")
     add_sampling(parser)
     parser.set_defaults(handler=handle)
@@ -52,6 +54,8 @@ def handle(options: Namespace) -> int:
         overrides=options.overrides,
         roi=options.roi,
         **sampling_flags(options),
+        fast_forward=options.fast_forward,
+        times=options.times,
         out=options.out or True,
         overwrite=options.overwrite,
         quiet=options.quiet,

@@ -7,7 +7,7 @@ import gc
 from typing import TYPE_CHECKING
 
 import archsim
-from archsim.cli.parser import add_overrides, add_reporting, add_sampling, sampling_flags
+from archsim.cli.parser import add_fast_forward, add_overrides, add_reporting, add_sampling, sampling_flags
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -57,12 +57,7 @@ def declare(commands: Commands) -> None:
     parser.add_argument(
         "--roi", nargs="?", action="append", const=True, metavar="SPEC", help="time only regions of interest"
     )
-    parser.add_argument(
-        "--fast-forward",
-        default="auto",
-        choices=("auto", "host", "gpu"),
-        help="where launches outside the regions run (default: auto, which is the host)",
-    )
+    add_fast_forward(parser)
     parser.add_argument(
         "--checkpoint",
         nargs="?",

@@ -1,6 +1,7 @@
 """How a setting is declared: once, with its unit, default and description."""
 
 import enum
+import re
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
@@ -22,6 +23,18 @@ Duration = Annotated[float, *_quantity(units.DURATION)]
 """In seconds."""
 Bandwidth = Annotated[float, *_quantity(units.BANDWIDTH)]
 """In bytes a second."""
+
+
+def _patterns(given: object) -> object:
+    """A list, or text with commas between its items. Those inside a template's brackets do not count."""
+    if isinstance(given, str):
+        given = re.split(r",(?![^<]*>)", given)
+    if not isinstance(given, list | tuple):
+        return () if given is None else given
+    return tuple(filter(None, (each.strip() if isinstance(each, str) else each for each in given)))
+
+
+Patterns = Annotated[tuple[str, ...], BeforeValidator(_patterns), PlainSerializer(", ".join, return_type=str)]
 
 
 class Contradiction(ValueError):

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from archsim.config.cpu import Cpu
-from archsim.config.fields import Bandwidth, Contradiction, Duration, Settings, section, setting
+from archsim.config.fields import Bandwidth, Contradiction, Duration, Patterns, Settings, section, setting
 from archsim.config.gpu import Gpu
 from archsim.config.managed import Managed
 
@@ -68,6 +68,22 @@ class Regions(Settings):
 class FastForward(Settings):
     threads: int | None = setting(
         None, "Host threads that execute kernels. By default, as many as the cores allowed.", ge=1, le=1024
+    )
+    device: int = setting(0, "The [real GPU](real-gpu.md) to use, as CUDA numbers them.", ge=0, le=1023)
+    on_host: Patterns = setting((), "Kernels to keep from the real GPU: names or patterns, such as `scan*`.")
+    on_gpu: Patterns = setting(
+        (), "Kernels to give the real GPU although they poll, signal the host or use managed memory."
+    )
+    trace_on_host: bool = setting(
+        False,
+        "With `true`, launches that warm a region or use managed memory run on the host, which sees their "
+        "addresses. Regions then take the same time as without a real GPU.",
+    )
+    counted_blocks: int = setting(
+        1024,
+        "On the real GPU, a larger grid's instructions are counted in a sample of about so many blocks.",
+        ge=64,
+        le=1 << 31,
     )
     deterministic: bool = setting(
         True, "With `false`, blocks run in parallel even where the order of their atomics can change results."

@@ -57,6 +57,18 @@ class NativeRun(Protocol):
         """How far the kernel saw its clock advance, sleeps included: a floor for its estimated time."""
 
 
+class QueuedRun(NativeRun, Protocol):
+    """A launch that a real GPU runs in its turn. `resume` only waits for it."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether `resume` would not wait."""
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it took there, if that was measured."""
+
+
 class TracedRun(Protocol):
     """One launch that the engine executes a chunk at a time."""
 
@@ -82,6 +94,15 @@ class TracedRun(Protocol):
 class Executor(Protocol):
     def start(self, launch: Launch, time_ps: int, observer: Observer | None = None) -> NativeRun:
         """Compiles the kernel if need be. `time_ps` is the device's time, for its clocks."""
+
+    def prefers_gpu(self, launch: Launch) -> bool:
+        """If so, it should not be given an observer that would keep it from a real GPU."""
+
+    def enqueue(self, launch: Launch, observer: Observer | None = None) -> QueuedRun | None:
+        """Puts it behind what a real GPU has been given, or else leaves it for `start`.
+
+        No launch may be unfinished on the host. Copies and fills take effect after what is queued.
+        """
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:
         """`origin_ps` is the device's time at the engine's time zero."""

@@ -21,7 +21,7 @@ from archsim.runtime.stand_in import StandInKernel
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from archsim.execute.backend import NativeRun, TracedRun
+    from archsim.execute.backend import NativeRun, QueuedRun, TracedRun
     from archsim.execute.compiler import HostCode
     from archsim.execute.observing import Observer
     from archsim.ptx.program import Program
@@ -69,6 +69,12 @@ class HostExecutor:
 
             return SkippedRun(launch.kernel)
         return HostRun(self, launch, time_ps, observer)
+
+    def prefers_gpu(self, launch: Launch) -> bool:
+        return False
+
+    def enqueue(self, launch: Launch, observer: Observer | None = None) -> QueuedRun | None:
+        return None
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:
         if isinstance(launch.kernel, RecordedKernel):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class SkippedRun:
     stuck, blocks_done, clock_cycles = False, 0, 0
+    is_finished, seconds = True, None
 
     def __init__(self, kernel: StandInKernel) -> None:
         self.segment_counts = kernel.segment_counts

@@ -40,6 +40,7 @@ def save(
             checkpoint=checkpoint,
             overwrite=True,
             simulate=False,
+            fast_forward="host",  # so that kept points repeat
         )
     return result.exit_status, result.stats["notes"]
 

@@ -22,9 +22,9 @@ from archsim.ptx.syntax import (
 )
 
 MAX_SCOPE_DEPTH = 256
+LOCATION = r"\.loc\s+(?P<file>\d+)\s+(?P<line>\d+)\s+\d+(?:\s*,\s*function_name[^,]*,\s*inlined_at[ \t\d]*)?"
 _STATEMENT = re.compile(
-    r"[\s;]*(?:(?P<brace>[{}])|(?P<label>[\w$%]+)\s*:(?!:)"
-    r"|\.loc\s+(?P<file>\d+)\s+(?P<line>\d+)\s+\d+(?:\s*,\s*function_name[^,]*,\s*inlined_at[ \t\d]*)?"
+    rf"[\s;]*(?:(?P<brace>[{{}}])|(?P<label>[\w$%]+)\s*:(?!:)|{LOCATION}"
     r"|(?P<text>[^;\s][^;]*);|(?P<rest>\S.*))"
 )
 _INSTRUCTION = re.compile(r"(?:@\s*(!?\s*[\w$%]+)\s+)?([a-z]\w*)((?:\s*\.[\w:]+)*)(.*)", re.S)
@@ -60,9 +60,9 @@ class _BodyReader:
         self._scopes = [_Scope(())]
         self._line = function.line
         self._location: tuple[int, int] | None = None
-        self._label = ""
+        self._label, self._span = "", (0, 0)
         # Labels can be used before they appear, so operands are read once every scope is known.
-        self._pending: list[tuple[str, tuple[_Scope, ...], int, tuple[int, int] | None]] = []
+        self._pending: list[tuple[str, tuple[_Scope, ...], int, tuple[int, int] | None, tuple[int, int]]] = []
         self._tables: list[tuple[str, list[str], tuple[_Scope, ...]]] = []
 
     def read(self) -> Body:
@@ -85,6 +85,7 @@ class _BodyReader:
             position = start
             scope = self._scopes[-1]
             if match["text"]:
+                self._span = match.start("text"), match.end()
                 self._statement(match["text"], scope)
             elif match["label"]:
                 self._label = scope.unique(match["label"])
@@ -103,7 +104,7 @@ class _BodyReader:
 
     def _statement(self, text: str, scope: _Scope) -> None:
         if text[0] != ".":
-            self._pending.append((text, tuple(self._scopes), self._line, self._location))
+            self._pending.append((text, tuple(self._scopes), self._line, self._location, self._span))
         elif declaration := _REGISTERS.match(text):
             self._declare_registers(declaration, scope)
         elif text.startswith(".branchtargets"):
@@ -134,8 +135,8 @@ class _BodyReader:
             found = [_resolve(target, scopes) for target in targets]
             self._body.branch_tables[label] = [target.name for target in found if isinstance(target, Symbol)]
         starts = []
-        for text, scopes, line, location in self._pending:
-            self._line, self._location = line, location
+        for text, scopes, line, location, span in self._pending:
+            self._line, self._location, self._span = line, location, span
             starts.append(len(self._body.instructions))
             self._instruction(text, scopes)
         starts.append(len(self._body.instructions))
@@ -161,7 +162,7 @@ class _BodyReader:
         self, opcode: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...], guard: Register | None
     ) -> None:
         self._body.instructions.append(
-            Instruction(opcode, modifiers, operands, guard, self._line, self._location)
+            Instruction(opcode, modifiers, operands, guard, self._line, self._location, self._span)
         )
 
     def _call(

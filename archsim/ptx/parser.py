@@ -61,6 +61,7 @@ def _read_item(unit: Unit, text: str, start: int, line: int) -> int:
                 key: tuple(map(int, re.findall(r"\d+", values)))
                 for key, values in re.findall(r"\.(\w+)([\d\s,]*)", header["directives"])
             },
+            heading=text[header.end("linkage") : header.start("end")],
             text=text[header.end() : end],
             line=line + header[0].count("\n"),
             unit=unit,

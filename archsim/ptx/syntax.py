@@ -118,6 +118,8 @@ class Instruction:
     """In the PTX text."""
     location: tuple[int, int] | None = None
     """The file number and line of the latest `.loc`."""
+    span: tuple[int, int] | None = None
+    """Where its statement lies in the function's text. A call's statement can make several."""
     types: tuple[str, ...] = field(init=False)
     writes: tuple[Register, ...] = field(init=False)
     reads: tuple[Register, ...] = field(init=False)
@@ -197,6 +199,8 @@ class Function:
     parameters: tuple[Variable, ...]
     directives: dict[str, tuple[int, ...]]
     """Such as `maxntid`."""
+    heading: str
+    """From `.entry` or `.func` up to the body, as it was written."""
     text: str
     """The body, not yet parsed."""
     line: int

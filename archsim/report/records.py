@@ -60,6 +60,8 @@ class Signature(NamedTuple):
     """Logarithms and shares that no config changes. A difference of 0.1 suggests up to a tenth in time."""
     estimate: int
     """In picoseconds, alone on the configured GPU."""
+    is_measured: bool = False
+    """If so, `estimate` is its time on the real GPU, and there are no features."""
 
 
 class LaunchRecord(NamedTuple):

@@ -46,9 +46,10 @@ KEYS = {
     "checkpoint": "Of a restore: its `digest`, and whether each region's `outputs` match the saved ones.",
     "cpu": "Unless the host is `ideal`: its `model`, the `seconds` that its own code took, and for modelled "
     "cores its 95% half-width `seconds_error` and [their counters](host.md#counters).",
-    "repeatable": "False with a `native` host, or if real time changed the simulated order, as `notes` say.",
+    "repeatable": "False with a `native` host or a real GPU, or if real time changed the simulated order.",
     "notes": "The warnings that the run printed.",
-    "simulator": "Real time: `wall_seconds`, of that `detailed_wall_seconds` in the engine, and `threads`.",
+    "simulator": "Real time: `wall_seconds`, of that `detailed_wall_seconds` in the engine, and `threads`. "
+    "`fast_forward` says [where launches ran](real-gpu.md#results).",
     "versions": "Of archsim, Python, llvmlite and NVIDIA's toolkit.",
     "hashes": "SHA-256 of `config.yaml` and of the executable.",
 }

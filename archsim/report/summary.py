@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_KERNELS = 6
 MAX_STALLS = 4
+MAX_REASONS = 3
 NAME_WIDTH = 28
 _COPIES = {
     "host_to_device": "to the GPU",
@@ -243,4 +244,27 @@ def _footer(stats: Stats) -> list[str]:
         estimates = [
             "~ is projected from samples. The interval is against timing everything, not against hardware."
         ]
-    return [*(estimates if stats["estimated"] or _host_error(stats) else []), f"{took}."]
+    return [*(estimates if stats["estimated"] or _host_error(stats) else []), *_back_end(stats), f"{took}."]
+
+
+def _back_end(stats: Stats) -> list[str]:
+    told = stats["simulator"].get("fast_forward")
+    if not told or not stats["estimated"]:
+        return []
+    if told["back_end"] == "host":
+        return [f"Fast-forward ran on the host, with {text.plural(stats['simulator']['threads'], 'thread')}."]
+    places = [
+        f"{text.plural(counts['gpu'], noun)} there and {counts['host']:,} on the host"
+        for noun, counts in (("launch", told["launches"]), ("operator", told.get("operators")))
+        if counts and counts["gpu"] + counts["host"]
+    ]
+    reasons = [
+        f"  {text.shorten(_short_name(each['kernel']), NAME_WIDTH)} {each['reason']}: "
+        f"{text.plural(each['launches'], 'launch')}"
+        for each in told["on_host"][:MAX_REASONS]
+    ]
+    return [
+        f"Fast-forward ran on a real GPU, {told['name']}{': ' if places else ''}{'; '.join(places)}.",
+        *reasons,
+        *(f"  {line}" for line in text.more(len(told["on_host"]) - len(reasons), "reason")),
+    ]

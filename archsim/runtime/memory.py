@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import ctypes
 import errno
+import math
 import mmap
 import os
 import threading
@@ -17,7 +18,7 @@ from archsim.errors import ArchsimError
 from archsim.ptx.addresses import ARENA_BASE, ARENA_BYTES, GRANULE_BYTES, round_up
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     import numpy as np
     from numpy.typing import NDArray
@@ -85,7 +86,6 @@ class _Zone:
         self.start, self.end = start + 2 * GRANULE_BYTES, end - GRANULE_BYTES
         self.gaps = [(self.start, self.end)]
         self.untouched_from = start
-        self.used_bytes = 0
         self._no_room_below: dict[tuple[int, int], int] = {}
 
     def take(self, size: int, align: int) -> int | None:
@@ -96,13 +96,21 @@ class _Zone:
                 self._no_room_below[size, align] = start
                 rest = [(start, address), (address + size, end)]
                 self.gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
-                self.used_bytes += size
                 return address
         return None
 
+    def take_at(self, start: int, end: int) -> bool:
+        """The granule of slack before the first gap can be had with it."""
+        first = self.start if start == self.start - GRANULE_BYTES else start
+        index = bisect.bisect(self.gaps, (first, math.inf)) - 1
+        if index < 0 or not first < end <= self.gaps[index][1]:
+            return False
+        rest = [(self.gaps[index][0], first), (end, self.gaps[index][1])]
+        self.gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
+        return True
+
     def give_back(self, start: int, end: int) -> tuple[int, int]:
         """Returns the whole gap that the range has become part of."""
-        self.used_bytes -= end - start
         self._no_room_below.clear()
         first = last = bisect.bisect(self.gaps, (start, end))
         if first and self.gaps[first - 1][1] == start:
@@ -134,6 +142,11 @@ class ScratchMemory:
 class DeviceMemory:
     """Every address that a kernel can use. Only the `granules_around` allocations are accessible."""
 
+    is_mirrored = False
+    """Whether a real GPU has a copy. If so, any use of `fd` needs `fetch` or `host_writes`."""
+    is_lost = False
+    """Whether a fault there has taken the latest contents with it."""
+
     def __init__(self) -> None:
         self.fd = os.memfd_create("archsim-device-memory")
         reserved = ARENA_BYTES + GRANULE_BYTES
@@ -152,6 +165,8 @@ class DeviceMemory:
             ) from None
         _libc.mmap(self.host_base, ARENA_BYTES, _PROT_NONE, mmap.MAP_SHARED | _MAP_FIXED, self.fd, 0)
         _libc.madvise(self.host_base, ARENA_BYTES, mmap.MADV_DONTDUMP)
+        self.readable_base = self.host_base
+        """Where what has been fetched can be read."""
         self._bytes = memoryview((ctypes.c_ubyte * ARENA_BYTES).from_address(self.host_base)).cast("B")
         self._zones = {
             Kind.DEVICE: _Zone(ARENA_BASE, HOST_VISIBLE_BASE),
@@ -160,33 +175,55 @@ class DeviceMemory:
         }
         self._allocations: dict[int, Allocation] = {}
         self._addresses: list[int] = []
+        self._used = dict.fromkeys(Kind, 0)
         self._huge: set[int] = set()
         self._has_huge_pages = True
         self.before_copy: Callable[[Copy], None] | None = None
 
     def allocate(self, size: int, kind: Kind = Kind.DEVICE, align: int = ALIGNMENT) -> int:
         """The address of `size` bytes of zeros."""
-        zone = self._zones[kind]
-        footprint = _footprint(size)
-        address = zone.take(footprint, align)
+        address = self._zones[kind].take(_footprint(size), align)
         if address is None:
             raise OutOfMemory(f"no room for {size} bytes of {kind} memory")
-        end = address + footprint
+        self._admit(Allocation(address, size, kind))
+        return address
+
+    def allocate_at(self, address: int, size: int) -> bool:
+        """Device memory among the addresses of any kind, if they are free."""
+        is_inside = ARENA_BASE < address < ARENA_BASE + ARENA_BYTES
+        if is_free := is_inside and self._zone_at(address).take_at(address, address + _footprint(size)):
+            self._admit(Allocation(address, size, Kind.DEVICE))
+        return is_free
+
+    def _admit(self, allocation: Allocation) -> None:
+        address, zone = allocation.address, self._zone_at(allocation.address)
+        end = address + _footprint(allocation.size)
         first, last = granules_around(address, end)
-        self._protect(first, last, mmap.PROT_READ | mmap.PROT_WRITE)
+        self._protect(max(first, zone.start - GRANULE_BYTES), last, mmap.PROT_READ | mmap.PROT_WRITE)
         self._clear(address, min(end, zone.untouched_from))
         # A kernel can write anywhere in a granule without a fault.
         zone.untouched_from = max(zone.untouched_from, last)
-        self._allocations[address] = Allocation(address, size, kind)
+        self._allocations[address] = allocation
         bisect.insort(self._addresses, address)
-        return address
+        self._used[allocation.kind] += end - address
+
+    def _zone_at(self, address: int) -> _Zone:
+        kind = (
+            Kind.DEVICE
+            if address < HOST_VISIBLE_BASE
+            else Kind.MANAGED
+            if address < PINNED_BASE
+            else Kind.PINNED
+        )
+        return self._zones[kind]
 
     def free(self, address: int) -> None:
         allocation = self._allocations.pop(address)
         del self._addresses[bisect.bisect_left(self._addresses, address)]
         end = address + _footprint(allocation.size)
-        zone = self._zones[allocation.kind]
-        gap_start, gap_end = zone.give_back(address, end)
+        self._used[allocation.kind] -= end - address
+        zone = self._zone_at(address)
+        gap_start, gap_end = zone.give_back(max(address, zone.start), end)
         first, last = granules_around(address, end)
         if gap_start > zone.start:
             first = max(first, granules_around(gap_start, gap_start)[1])
@@ -236,7 +273,7 @@ class DeviceMemory:
         return [self._allocations[address] for address in self._addresses]
 
     def used_bytes(self, kind: Kind = Kind.DEVICE) -> int:
-        return self._zones[kind].used_bytes
+        return self._used[kind]
 
     def end_of(self, kind: Kind) -> int:
         """No allocation of the kind lies beyond this address."""
@@ -247,6 +284,22 @@ class DeviceMemory:
         """Writable bytes of one allocation, valid until it is freed."""
         self._check(address, size)
         return self._bytes[address - ARENA_BASE : address - ARENA_BASE + size]
+
+    def read(self, address: int, size: int) -> memoryview:
+        """The same, for a caller that will not write."""
+        return self.view(address, size)
+
+    def fetch(self, address: int, size: int) -> None:
+        """Comes before a read of `fd`."""
+
+    def host_writes(self, place: Pitched, extent: Dim3) -> None:
+        """Comes before and after a write to `fd`."""
+
+    def workload_touched(self, ranges: Sequence[tuple[int, int]]) -> None:
+        """Hears of the managed memory that the workload's own code has used. No ranges stand for any."""
+
+    def publish(self) -> None:
+        """Comes before the workload may look for kernels' results in managed or pinned memory."""
 
     def box(self, place: Pitched, extent: Dim3, item_bytes: int = 1) -> NDArray[np.uint32]:
         """A writable view, indexed by slice, row and item."""

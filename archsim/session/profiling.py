@@ -13,6 +13,7 @@ from archsim.frontends.traces import find_trace
 from archsim.frontends.workload import resolve_workload
 from archsim.regions.sampling.request import with_flags
 from archsim.regions.selection import select
+from archsim.session.back_end import BackEnd, check_choice
 from archsim.session.choosing import choice_from, options_of
 from archsim.session.workload_run import SIGNAL_STATUSES, Streams, WorkloadRun
 from archsim.system.account import Account
@@ -35,6 +36,8 @@ def profile(
     method: str | None = None,
     seed: int | None = None,
     warm_up: int | None = None,
+    fast_forward: str = "auto",
+    times: str | Path | None = None,
     out: str | Path | bool | None = None,
     overwrite: bool = False,
     capture_output: bool = False,
@@ -43,12 +46,17 @@ def profile(
     """Fast-forwards a workload once, or reads a real GPU's profile, and chooses the launches to time.
 
     `roi` may add rules that give kernels an importance. `out` is the region file to write, a folder for it,
-    or True for NAME.regions.yaml. The other arguments are those of `run`.
+    or True for NAME.regions.yaml. `times` is a CSV file for each launch's time on the real GPU, which
+    `validate` reads. The other arguments are those of `run`.
     """
     from archsim.regions.imports import is_profile, read_profile
     from archsim.regions.sampling.plan_file import PlanWriter
+    from archsim.report.measured_times import MeasuredTimes
     from archsim.session.profiling_pass import profiling_pass
 
+    check_choice(fast_forward)
+    if times and fast_forward == "host":
+        raise ArchsimError("--times saves what a real GPU measures, so it cannot go with --fast-forward host")
     arguments = [args] if isinstance(args, str) else [str(arg) for arg in args]
     flags = {"error": error, "budget": budget, "method": method, "seed": seed, "warm_up": warm_up}
     specs = _with_auto(with_flags(roi, **flags))
@@ -59,6 +67,8 @@ def profile(
 
     if Path(source).is_file() and not find_trace(Path(source)) and is_profile(Path(source)):
         selection, name = _checked(select(specs)), Path(source).name
+        if times:
+            raise ArchsimError(f"{source} is a finished profile, which `archsim validate` reads as it is")
         if arguments or len(selection.rules) > 1:
             raise ArchsimError(f"{source} is a finished profile, so it takes no arguments and no rules")
         options, writer = options_of(selection), writer_for(name.partition(".")[0] or "profile")
@@ -70,13 +80,17 @@ def profile(
         writer = writer_for(program.name)
         with Account(settings, None, quiet) as account:
             streams = Streams(account, capture_output)
-            run = WorkloadRun(program, settings, account)
-            found, status = profiling_pass(run, selection, streams, rehearsal=False)
+            back_end = BackEnd("gpu" if times else fast_forward, settings, account, not program.is_trace)
+            run = WorkloadRun(program, settings, account, back_end)
+            table = account.enter_context(MeasuredTimes(times, program.name, program.arguments, overwrite))
+            found, status = profiling_pass(run, selection, streams, rehearsal=False, on_launch=table.add)
             if status in SIGNAL_STATUSES or not len(found):
                 ending = f"exited with status {status}" if status else "launched no kernel"
                 raise ArchsimError(f"{program.name} {ending}, so there is nothing to choose from")
             if misses := selection.misses():
                 raise ArchsimError("\n".join(misses))
+            for line in (*back_end.misses(), *table.save()):
+                account.note(line)
             account.show("choosing samples")
             choice, output = choice_from(found, options), streams.texts()[0]
     if writer:
@@ -117,7 +131,8 @@ def _ranking(name: str, choice: Choice, status: int, output: str | None, path: P
     kernels = [
         RankedKernel(*row) for row in zip(found.kernels.values, *(c.tolist() for c in columns), strict=True)
     ]
-    work = found.instructions if found.instructions.any() else found.seconds
+    counted = found.instructions.all() if found.measured else found.instructions.any()
+    work = found.instructions if counted else found.seconds
     return Ranking(
         name=name,
         measured=found.measured,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from array import array
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,12 @@ from archsim.regions.names import kernel_name
 from archsim.regions.sampling.profile import ProfileBuilder
 from archsim.regions.selection import Selection
 from archsim.report.records import PICOSECONDS, Status
-from archsim.runtime.memory import DeviceMemory
 from archsim.session.workload_run import Streams
 from archsim.system.timeline import Timeline
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from archsim.regions.sampling.profile import Profile
     from archsim.report.records import LaunchRecord
     from archsim.runtime.commands import Launch
@@ -42,7 +44,12 @@ class _Importances(Selection):
 
 
 def profiling_pass(
-    run: WorkloadRun, selection: Selection, streams: Streams, *, rehearsal: bool
+    run: WorkloadRun,
+    selection: Selection,
+    streams: Streams,
+    *,
+    rehearsal: bool,
+    on_launch: Callable[[LaunchRecord], None] = lambda record: None,
 ) -> tuple[Profile, int]:
     """Returns the profile and the program's exit status.
 
@@ -53,12 +60,17 @@ def profiling_pass(
     automatic = selection.automatic
     importances = _Importances(selection, bool(rehearsal and automatic and automatic.unless_marked))
 
+    is_measured = False
+
     def add(number: int, record: LaunchRecord | None) -> None:
+        nonlocal is_measured
         account.record(number, record)
         if record is None or record.signature is None:
             builder.add(number, "", 1 / PICOSECONDS, importance=0)
             return
         launch, signature = record.launch, record.signature
+        is_measured |= signature.is_measured
+        on_launch(record)
         builder.add(
             number,
             kernel_name(launch.kernel.name).qualified,
@@ -72,10 +84,9 @@ def profiling_pass(
         )
 
     with contextlib.ExitStack() as stack:
-        memory = stack.enter_context(contextlib.closing(DeviceMemory()))
         own = Streams(stack, capture=True) if rehearsal else streams
         own.stdin = streams.stdin
-        executor = run.begin(selection, memory)
+        memory, executor = run.begin(selection, stack, measures=True)
         account.stage = "profiling: "
         timeline: Timeline = Timeline(
             run.config,
@@ -83,7 +94,7 @@ def profiling_pass(
             executor,
             importances,
             add,
-            lambda: account.heartbeat(timeline),
+            lambda: run.heartbeat(timeline),
             profiling=True,
         )
         notes: list[str] = []
@@ -102,4 +113,5 @@ def profiling_pass(
         finally:
             account.stage = ""
         timeline.abandon()
-    return builder.build(), status
+    profile = builder.build()
+    return dataclasses.replace(profile, measured=True, features={}) if is_measured else profile, status

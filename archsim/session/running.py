@@ -12,6 +12,7 @@ from archsim.errors import ArchsimError
 from archsim.frontends.workload import resolve_workload
 from archsim.regions.sampling.request import with_flags
 from archsim.report.result import Result
+from archsim.session.back_end import BackEnd, check_choice
 from archsim.session.choosing import Regions
 from archsim.session.timing_pass import TimingPass
 from archsim.session.workload_run import Streams, WorkloadRun
@@ -20,8 +21,6 @@ from archsim.system.account import Account
 if TYPE_CHECKING:
     from archsim.checkpoint.resume.journal import KeepJournal
     from archsim.regions.selection import Roi
-
-FAST_FORWARD_CHOICES = ("auto", "host", "gpu")
 
 
 def run(
@@ -58,9 +57,10 @@ def run(
 
     `resume` names a checkpoint that was saved as `resumable`, and skips the kernels before its first region.
     `config` and `roi` are then by default the saved ones. Otherwise `config` is by default a100.
-    `shape_only` runs a torch model without its weights' values.
+    `shape_only` runs a torch model without its weights' values. `fast_forward` is `host`, `gpu`, or `auto`
+    for a real GPU if there is a usable one.
     """
-    _check_back_end(fast_forward)
+    check_choice(fast_forward)
     if resumable and (resume or not checkpoint):
         raise ArchsimError("--resumable needs --checkpoint, and a run from the start")
     roi = with_flags(roi, error=error, budget=budget, method=method, seed=seed, warm_up=warm_up)
@@ -91,7 +91,9 @@ def run(
         raise ArchsimError(f"--checkpoint {saving.path}: that is the one being resumed; give another folder")
 
     with Account(settings, None if out is None else Path(out), quiet) as account:
-        process, streams = WorkloadRun(program, settings, account), Streams(account, capture_output)
+        times_all = regions.wanted().everything and not settings.limits.warp_instructions
+        back_end = BackEnd(fast_forward, settings, account, is_needed=not (times_all or program.is_trace))
+        process, streams = WorkloadRun(program, settings, account, back_end), Streams(account, capture_output)
         regions.settle(process, streams)
         selection, planned = regions.selection(account.note)
         keep_journal: KeepJournal | None = None
@@ -103,10 +105,3 @@ def run(
             starts_region = regions.selection(lambda line: None)[0].chooses
             keep_journal = functools.partial(ResumeRecorder, saving.store, starts_region)
         return TimingPass(process, selection, planned, saving, simulate).run(streams, keep_journal)
-
-
-def _check_back_end(name: str) -> None:
-    if name not in FAST_FORWARD_CHOICES:
-        raise ArchsimError(f"--fast-forward {name}: choose from {', '.join(FAST_FORWARD_CHOICES)}")
-    if name == "gpu":
-        raise ArchsimError("--fast-forward gpu: this version cannot use a real GPU; use host or auto")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING
 from archsim.errors import ArchsimError
 from archsim.report.result import Result
 from archsim.report.text import plural
-from archsim.runtime.memory import DeviceMemory
 from archsim.session.host import host_timing
 from archsim.session.workload_run import SIGNAL_STATUSES
 from archsim.system.timeline import Timeline
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
     from archsim.regions.sampling.planned import PlannedSelection
     from archsim.regions.selection import Selection
     from archsim.report.stats import Stats
+    from archsim.runtime.memory import DeviceMemory
     from archsim.session.workload_run import Streams, WorkloadRun
 
 
@@ -44,8 +43,7 @@ class TimingPass:
 
     def run(self, streams: Streams, keep_journal: KeepJournal | None) -> Result:
         run, account, selection = self._run, self._account, self._selection
-        memory = account.enter_context(contextlib.closing(DeviceMemory()))
-        executor = run.begin(selection, memory)
+        memory, executor = run.begin(selection, account)
         journal = keep_journal(memory, executor, account.note) if keep_journal else None
         timeline = self._timeline(memory, executor, journal)
         sampling: Stats = {}
@@ -60,7 +58,7 @@ class TimingPass:
                 self._log[0].conclude()
                 if selection.samples and not killed:
                     timeline, sampling = self._project(*self._log)
-        for note in selection.notes():
+        for note in (*selection.notes(), *(() if killed else run.back_end.misses())):
             account.note(note)
         account.notes.extend(misses)
         stats = account.conclude(timeline, "failed" if killed else "complete", status, **sampling)
@@ -75,7 +73,7 @@ class TimingPass:
         run, account, selection = self._run, self._account, self._selection
 
         def heartbeat() -> None:
-            account.heartbeat(timeline)
+            run.heartbeat(timeline)
 
         parts = (run.config, memory, journal or executor, selection, account.record, heartbeat)
         if self._saving is None and not selection.may_weigh:

@@ -8,8 +8,6 @@ import tempfile
 from typing import IO, TYPE_CHECKING
 
 from archsim.errors import ArchsimError
-from archsim.execute.backend import Machine
-from archsim.execute.host import HostExecutor
 from archsim.frontends.cuda import prepare_workload, run_workload
 from archsim.frontends.traces import files_of_trace
 from archsim.report import provenance
@@ -20,10 +18,12 @@ if TYPE_CHECKING:
 
     from archsim.checkpoint.resume.journal import Journal
     from archsim.config import Config
+    from archsim.execute.host import HostExecutor
     from archsim.frontends.host.timing import HostTiming
     from archsim.frontends.workload import Workload
     from archsim.regions.selection import Selection
     from archsim.runtime.memory import DeviceMemory
+    from archsim.session.back_end import BackEnd
     from archsim.system.account import Account
     from archsim.system.timeline import Timeline
 
@@ -66,8 +66,8 @@ def _text(file: IO[bytes] | None) -> str | None:
 
 
 class WorkloadRun:
-    def __init__(self, workload: Workload, config: Config, account: Account) -> None:
-        self.workload, self.config, self.account = workload, config, account
+    def __init__(self, workload: Workload, config: Config, account: Account, back_end: BackEnd) -> None:
+        self.workload, self.config, self.account, self.back_end = workload, config, account, back_end
         self.properties: dict[str, str] = {}
         """Those of the device that the program has read."""
 
@@ -85,12 +85,17 @@ class WorkloadRun:
     def digest(self) -> str | None:
         return provenance.file_hash(self.executable)
 
-    def begin(self, selection: Selection, memory: DeviceMemory) -> HostExecutor:
-        config, account = self.config, self.account
-        machine = Machine(config.gpu.sm.count, config.gpu.clock)
-        executor = HostExecutor(memory, machine, account.threads, config.fast_forward.deterministic)
-        account.begin(self.workload.name, self.workload.arguments, selection.specs, self.digest)
-        return executor
+    def begin(
+        self, selection: Selection, stack: contextlib.ExitStack, measures: bool = False
+    ) -> tuple[DeviceMemory, HostExecutor]:
+        """Begins a pass, whose memory lasts as long as the stack."""
+        begun = self.back_end.begin_pass(stack, measures)
+        self.account.begin(self.workload.name, self.workload.arguments, selection.specs, self.digest)
+        return begun
+
+    def heartbeat(self, timeline: Timeline) -> None:
+        self.back_end.check()
+        self.account.heartbeat(timeline)
 
     def serve(
         self,

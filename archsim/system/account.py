@@ -52,6 +52,7 @@ class Account(contextlib.ExitStack):
         self._meter = ProgressMeter()
         self._next_progress = 0.0
         self.host_counters: Callable[[], dict[str, float]] = dict
+        self.fast_forward: Callable[[], Stats] = dict
         self.threads = config.fast_forward.threads or allowed_cores()
         self.config_text = CONFIG_HEADER + dump_config(config)
         self.interruption = Interruption()
@@ -179,7 +180,8 @@ class Account(contextlib.ExitStack):
         if in_flight and exit_status is not None:
             self.note(f"the workload ended with {plural(in_flight, 'launch')} unfinished")
         self._note_surprises(timeline, status == "complete")
-        schedule = timeline.schedule
+        schedule, fast_forward = timeline.schedule, self.fast_forward()
+        used_gpu = any(fast_forward.get(key, {}).get("gpu") for key in ("launches", "operators"))
         outcome = Outcome(
             timeline.now,
             self._specs,
@@ -187,7 +189,7 @@ class Account(contextlib.ExitStack):
             schedule.copy_engines.statistics(),
             schedule.gpu.counters(),
             schedule.gpu.component_counters(),
-            repeatable=not schedule.late_commands and self._config.cpu.model != "native",
+            repeatable=not (schedule.late_commands or self._config.cpu.model == "native" or used_gpu),
         )
         stats = {
             "format": FORMAT,
@@ -202,6 +204,7 @@ class Account(contextlib.ExitStack):
                 "wall_seconds": round(time.monotonic() - self._began, 3),
                 "detailed_wall_seconds": round(schedule.gpu.wall_seconds, 3),
                 "threads": self.threads,
+                **({"fast_forward": fast_forward} if fast_forward else {}),
             },
             "versions": provenance.versions(),
             "hashes": self._hashes,

@@ -2,6 +2,8 @@
 
 One job runs at a time, the first submitted first, and only a launch that polls is ever set aside. So the
 order does not depend on how real time slices the work.
+
+A real GPU takes jobs in the same order, but they stay *in flight* until something needs to know of them.
 """
 
 from __future__ import annotations
@@ -12,14 +14,16 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from archsim.execute.backend import Progress
+from archsim.report.records import Signature
 from archsim.runtime.commands import Copy, Fill, HostCall, Launch
 from archsim.runtime.faults import DeviceFault
 from archsim.system.footprint import written_by
+from archsim.system.job import picoseconds
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from archsim.execute.backend import Executor, NativeRun
+    from archsim.execute.backend import Executor, NativeRun, QueuedRun
     from archsim.execute.observing import Meter
     from archsim.runtime.commands import Ticket
     from archsim.runtime.memory import DeviceMemory
@@ -112,6 +116,12 @@ class Execution:
         self._retries: deque[Attempt] = deque()
         self._cause: Job | None = None
         """What may have released the launches that are being retried. None stands for the host."""
+        self._flights: deque[tuple[Job, QueuedRun | None]] = deque()
+        self._must_land = False
+        self.awaited: set[Job] = set()
+        """Jobs in flight that the timeline has come to."""
+        self.engine_is_busy: Callable[[], bool] = lambda: False
+        self.regions_stay_on_host = False
         self.profiler: Profiler | None = None
         self.current: Attempt | None = None
         self.waiting: list[Attempt] = []
@@ -137,7 +147,9 @@ class Execution:
 
     def step(self) -> None:
         """Does one command, or one time slice of a launch."""
-        if self.current:
+        if self._must_land:
+            self.land()
+        elif self.current:
             self._resume(self.current)
         elif self._retries:
             attempt = self._retries.popleft()
@@ -146,6 +158,37 @@ class Execution:
         else:
             self._begin(heapq.heappop(self._ready)[1])
 
+    def land(self) -> None:
+        """Waits a little for the oldest job in flight."""
+        job, run = self._flights[0]
+        if self.faulted:
+            job.skipped = True
+        elif run is None:
+            self._note_transfer(job)
+        else:
+            try:
+                if run.resume() is not Progress.FINISHED:
+                    return
+            except DeviceFault as fault:
+                job.fault, self.faulted = fault, True
+        self._flights.popleft()
+        self.awaited.discard(job)
+        self._must_land &= bool(self._flights)
+        if run is None or job.skipped:
+            self._finish(job)
+            return
+        if run.seconds is not None:
+            job.signature = Signature({}, max(1, picoseconds(run.seconds)), is_measured=True)
+        assert isinstance(job.command, Launch)
+        meter = self.profiler.meter() if self.profiler and run.seconds is None else None
+        self._finish_launch(Attempt(job, job.command, run, meter))
+
+    def land_finished(self) -> bool:
+        """Returns whether none is left in flight."""
+        while self._flights and ((run := self._flights[0][1]) is None or run.is_finished):
+            self.land()
+        return not self._flights
+
     def release(self, ticket: Ticket) -> None:
         self._finish(self.held_calls.pop(ticket))
 
@@ -153,12 +196,20 @@ class Execution:
         """Executes a paced job at its end. A detailed launch has been executed by the engine."""
         if not self.faulted:
             self._transfer(job)
+            self._note_transfer(job)
         self._finish(job)
 
     def _begin(self, job: Job) -> None:
         command = job.command
         if self.faulted:
             job.skipped = True
+        elif isinstance(command, Launch) and (queued := self._enqueue(job, command)):
+            self._fly(job, queued)
+            return
+        elif self._flights and isinstance(command, Launch | HostCall):
+            self._must_land = True
+            self.offer(job)
+            return
         elif isinstance(command, Launch):
             meter = self.profiler.meter() if self.profiler else None
             run = job.remainder or self._executor.start(command, job.clock, job.observer(meter))
@@ -171,7 +222,36 @@ class Execution:
             return
         else:
             self._transfer(job)
+            if self._flights:
+                self._fly(job, None)
+                return
+            self._note_transfer(job)
         self._finish(job)
+
+    def _enqueue(self, job: Job, launch: Launch) -> QueuedRun | None:
+        if not self._memory.is_mirrored or job.recording or (job.detailed and self.regions_stay_on_host):
+            return None
+        if (
+            job.remainder
+            or self.waiting
+            or self.engine_is_busy()
+            or any(each.remainder for _, each in self._ready)
+        ):
+            return None
+        return self._executor.enqueue(launch, job.observer())
+
+    def _fly(self, job: Job, run: QueuedRun | None) -> None:
+        job.in_flight = True
+        self._flights.append((job, run))
+        if job.incomplete_dependencies <= 0:
+            self.awaited.add(job)
+        self._release_dependents(job)
+
+    def _release_dependents(self, job: Job) -> None:
+        for dependent in job.dependents:
+            dependent.unexecuted_dependencies -= 1
+            if not dependent.unexecuted_dependencies and not dependent.paced:
+                self.offer(dependent)
 
     def _transfer(self, job: Job) -> None:
         command = job.command
@@ -179,20 +259,21 @@ class Execution:
             self._memory.copy(command)
         elif isinstance(command, Fill):
             self._memory.fill(command)
-        else:
-            return
-        self._estimator.residency.copied(written_by(command))
-        if self.profiler:
-            self.profiler.copied(written_by(command))
+
+    def _note_transfer(self, job: Job) -> None:
+        if isinstance(command := job.command, Copy | Fill):
+            self._estimator.residency.copied(written_by(command))
+            if self.profiler:
+                self.profiler.copied(written_by(command))
 
     def _finish(self, job: Job) -> None:
         job.executed = True
         for dependent in job.dependents:
             if job.clock > dependent.clock:
                 dependent.clock = job.clock
-            dependent.unexecuted_dependencies -= 1
-            if not dependent.unexecuted_dependencies and not dependent.paced:
-                self.offer(dependent)
+        if not job.in_flight:
+            self._release_dependents(job)
+        job.in_flight = False
         if self.waiting:
             self.retry(job)
         if job.start is not None and job.end is None:

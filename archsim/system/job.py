@@ -71,6 +71,8 @@ class Job:
     unexecuted_dependencies: int = 0
     paced: bool = False
     """Whether it is executed only when simulated time reaches it."""
+    in_flight: bool = False
+    """Whether it is in a real GPU's queue. What depends on it can then be queued too."""
     executed: bool = False
     skipped: bool = False
     """Whether an earlier fault kept it from running."""
@@ -143,7 +145,7 @@ class Job:
         dependency.dependents.append(self)
         self.incomplete_dependencies += 1
         if not dependency.executed:
-            self.unexecuted_dependencies += 1
+            self.unexecuted_dependencies += not dependency.in_flight
         elif dependency.clock > self.clock:
             self.clock = dependency.clock
 

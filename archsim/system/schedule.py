@@ -64,6 +64,7 @@ class Schedule:
         self._estimator = estimator = Estimator(config)
         self.execution = Execution(executor, memory, estimator, host, self._time)
         self.gpu = gpu_type(self.env, config, memory, executor, estimator, self._left_engine, trace_file)
+        self.execution.engine_is_busy = lambda: self.gpu.busy
         self.copy_engines = CopyEngines(config)
         self.paging = PagingDriver(config)
         self._sharing = SharedGpu()
@@ -90,6 +91,9 @@ class Schedule:
         """Executes a little, or else takes the next event if it comes before `limit`."""
         if self.execution.busy:
             self.execution.step()
+            return None
+        if self.execution.awaited:
+            self.execution.land()
             return None
         if self.reached_calls:
             return Halt.HOST_CALL
@@ -136,11 +140,14 @@ class Schedule:
         if job.earliest < now:
             self.late_commands += 1
             job.earliest = int(now)
-        if job.estimate and job.earliest == now:
+        if job.in_flight:
+            self.execution.awaited.add(job)
+        if (job.estimate or (job.in_flight and job.index >= 0)) and job.earliest == now:
             # The commonest case by far, a fast-forwarded launch behind another, needs no event to start.
             job.start = job.earliest
             self._sharing.start(job, job.start)
-            self._time(job)
+            if job.executed:
+                self._time(job)
         else:
             Alarm(self.env, job.earliest, job.order, self._start, job)
 

@@ -6,6 +6,7 @@ that waits for the device without any call. After `cpu.patience` the device goes
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from collections import deque
@@ -42,6 +43,8 @@ QUEUE_REFILL = 32
 SLICE_SECONDS = 0.05
 NAP_SECONDS = 0.0002
 MIN_PATIENCE_SECONDS = 0.002
+PUBLISH_SECONDS = 0.1
+"""A host that is silent for so long may be looking for a real GPU's results in memory."""
 
 
 class Timeline:
@@ -186,6 +189,8 @@ class Timeline:
             return True
         execution.retry()
         self._execute()
+        if execution.land_finished() and idle_seconds >= min(self._patience, PUBLISH_SECONDS):
+            self._memory.publish()
         if idle_seconds >= self._patience and self._host_may_be_waiting(idle_seconds):
             return self._run_ahead()
         if execution.waiting and not execution.busy:
@@ -255,6 +260,8 @@ class Timeline:
     def abandon(self) -> int:
         """Reports what is known of the launches in flight. Returns how many had not been executed."""
         self.schedule.gpu.abandon()
+        with contextlib.suppress(ArchsimError):
+            self._execution.land_finished()
         now = int(self.schedule.env.now)
         ends: dict[int, int] = {}
         for job in self._pending.values():
@@ -337,6 +344,7 @@ class Timeline:
             region is not None
             and job.index >= self.first_executed
             and is_worth_tracing(launch, region - job.index)
+            and (job.detailed or not self._executor.prefers_gpu(launch))
         )
 
     def _footprint(self, launch: Launch) -> Ranges:

@@ -14,7 +14,7 @@ from archsim.toolchain.toolkit import ARCHITECTURES, run_tool, toolkit_root, too
 ASSUMED_REGISTERS = 64
 """For PTX that ptxas cannot read: the most with which a block of any size still fits a real SM."""
 
-_NEWEST_PTX = (9, 0)
+NEWEST_PTX = (9, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,20 @@ def kernel_listing(ptx_text: str, kernel_name: str, target: int) -> str:
         "sass", key, lambda: zlib.compress(_disassemble(ptx_text, kernel_name, target, nvdisasm).encode())
     )
     return zlib.decompress(stored).decode()
+
+
+def objection(ptx_text: str, kernel_name: str, target: int) -> str:
+    """ptxas's first error, or nothing if it accepts the PTX."""
+
+    def assemble() -> bytes:
+        with tempfile.TemporaryDirectory(prefix="archsim-") as folder:
+            command = _command(ptx_text, kernel_name, target, Path(folder))
+            succeeded, report = run_tool([*command, "-O0"], Path(folder))
+        error = re.search(r"(?:error|fatal)\s*:\s*(.*)", report)
+        return b"" if succeeded else (error[1] if error else "ptxas failed").encode()
+
+    key = content_key(toolkit_version(), ptx_text, kernel_name, str(target))
+    return cached_bytes("objections", key, assemble).decode()
 
 
 def read_report(report: str, kernel_name: str) -> Resources | None:
@@ -102,7 +116,7 @@ def _with_readable_version(ptx_text: str) -> str:
     """Newer compilers stamp a newer version on PTX that rarely uses anything new."""
 
     def capped(found: re.Match[str]) -> str:
-        major, minor = min((int(found[1]), int(found[2])), _NEWEST_PTX)
+        major, minor = min((int(found[1]), int(found[2])), NEWEST_PTX)
         return f".version {major}.{minor}"
 
     return re.sub(r"\.version\s+(\d+)\.(\d+)", capped, ptx_text, count=1)

@@ -8,8 +8,8 @@ from archsim.config import load_config
 from archsim.errors import ArchsimError
 from archsim.runtime.commands import Advice, Prefetch
 from archsim.runtime.memory import HOST_VISIBLE_BASE as BASE
+from archsim.runtime.pages import TOUCH, blocks_of
 from archsim.system.paging.driver import PagingDriver
-from archsim.system.paging.trace import TOUCH, blocks_of
 
 PAGE, BLOCK, ALL, US = 64 << 10, 2 << 20, 2**32 - 1, 10**6
 # A page takes 1 us to move.

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from archsim.execute.backend import Executor, NativeRun, TracedRun
+    from archsim.execute.backend import Executor, NativeRun, QueuedRun, TracedRun
     from archsim.execute.observing import Observer
     from archsim.runtime.commands import Command, Device, Dim3, Pitched, Ticket
     from archsim.runtime.memory import DeviceMemory
@@ -87,6 +87,13 @@ class Journal(ABC):
         """Executes all that can be, before the host goes on."""
         while self._active and self._timeline.work_ahead(0):
             pass
+
+    def prefers_gpu(self, launch: Launch) -> bool:
+        return self._executor.prefers_gpu(launch)
+
+    def enqueue(self, launch: Launch, observer: Observer | None = None) -> QueuedRun | None:
+        """While it is active, each launch must finish before the next begins."""
+        return None if self._active else self._executor.enqueue(launch, observer)
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:
         return self._executor.trace(launch, origin_ps, observer)

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "execute/native/comparing.hpp"
 #include "execute/native/observe/binding.hpp"
 #include "execute/native/pager.hpp"
 #include "execute/native/services/registry.hpp"
@@ -41,6 +42,7 @@ NB_MODULE(_host, module) {
   module.def("install_fault_handler", &install_fault_handler);
   module.def("set_pager", &set_pager);
   bind_observers(module);
+  bind_comparing(module);
 
   nb::class_<Device>(module, "Device")
       .def(nb::init<uintptr_t, uint32_t, double, unsigned>())

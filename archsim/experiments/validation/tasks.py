@@ -66,7 +66,7 @@ def time_launches(checkpoint: str, region: int, config: str) -> dict[int, Timing
 def time_run(source: str, arguments: list[str], directory: str, config: str, log: str) -> Timing:
     settings = Config.model_validate_json(config)
     with contextlib.chdir(directory):
-        result = session.run(source, arguments, config=settings, capture_output=True)
+        result = session.run(source, arguments, config=settings, fast_forward="host", capture_output=True)
     Path(log).write_text(f"{result.stdout}{result.stderr}", encoding="utf-8")
     notes = result.stats["notes"]
     if result.exit_status:

@@ -170,6 +170,8 @@ class Context:
                 raise CudaError(Status.CAPTURE_INVALIDATED)
             stream.captured_tails = [stream.capture.graph.add(operation, stream.captured_tails)]
             return None
+        if self.worker.running is not None:
+            self.memory.workload_touched(())  # while a callback runs, no touches are reported
         legacy = self.legacy_stream
         after: tuple[Ticket, ...] = ()
         if stream is legacy:
@@ -233,6 +235,7 @@ class Context:
             raise CudaError(fault.kind)
 
     def deliver_output(self, call: Call) -> None:
+        self.memory.publish()
         if output := self.device.take_output():
             call.actions += action(Action.PRINT, data=output)
 

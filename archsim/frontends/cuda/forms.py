@@ -74,6 +74,9 @@ def perform(call: Call, stream: Stream, work: Transfer | Memset, blocking: bool)
         context.enqueue(stream, work)
         yield context.pending(stream)
         call.actions += work.move_action()
+        if context.memory.is_mirrored and work.destination.kind:
+            call.catch_up()
+            context.memory.host_writes(work.destination.place, work.extent)
 
 
 def _is_small_upload(work: Transfer) -> bool:

@@ -279,6 +279,7 @@ class Server:
     def _note_touches(self, context: Context, body: bytes) -> None:
         by_callback, worker = any(body[:8]), context.worker
         ranges = tuple(struct.iter_unpack("<2Q", body[8:]))
+        context.memory.workload_touched(ranges)
         if not ranges:
             self._gateway.tell_once("the host's page faults are left out: /proc/self/pagemap is unreadable")
         elif by_callback and worker.running is not None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from archsim.config.managed import PAGE_BYTES
 from archsim.report.records import PICOSECONDS
 from archsim.runtime.commands import Advice
+from archsim.runtime.pages import PAGES_IN_BLOCK, TOUCH, blocks_of, groups, lowest
 from archsim.system.job import picoseconds
 from archsim.system.paging.table import PageTable
-from archsim.system.paging.trace import PAGES_IN_BLOCK, TOUCH, blocks_of, groups, lowest
 
 if TYPE_CHECKING:
     from archsim.config import Config

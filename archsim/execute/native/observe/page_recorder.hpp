@@ -8,7 +8,7 @@
 namespace archsim {
 
 // What one phase of a launch did to one 2 MiB block. Checkpoints store these as they are, and
-// system/paging/trace.py reads them.
+// runtime/pages.py reads them.
 struct PageTouch {
   uint32_t block;        // from the start of managed memory
   uint32_t pages;        // a bit for each 64 KiB

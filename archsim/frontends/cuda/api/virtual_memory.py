@@ -35,12 +35,13 @@ def get_granularity(call: Call, out: int) -> None:
 
 
 @entry("cuMemAddressReserve")
-def reserve(call: Call, out: int, size: int, alignment: int) -> None:
-    """An address that the caller suggests is only a hint."""
-    context = call.context
+def reserve(call: Call, out: int, size: int, alignment: int, hint: int) -> None:
+    """The hint is taken if its addresses are free."""
+    context, align = call.context, max(alignment, GRANULE_BYTES)
     require(out and size and size % GRANULE_BYTES == 0)
     try:
-        address = context.memory.allocate(size, align=max(alignment, GRANULE_BYTES))
+        is_placed = hint % align == 0 and context.memory.allocate_at(hint, size)
+        address = hint if is_placed else context.memory.allocate(size, align=align)
     except OutOfMemory:
         raise CudaError(Status.OUT_OF_MEMORY) from None
     context.blocks[address] = Block(freeable=False)

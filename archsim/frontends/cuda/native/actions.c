@@ -114,14 +114,14 @@ static void approve(Thread* thread, const void* terms, size_t bytes) {
 }
 
 bool perform(Thread* thread, const char* actions, size_t bytes, uint64_t* result) {
-  bool reachable = true;
   for (const char* const end = actions + bytes; actions < end;) {
     const Action* action = (const Action*)actions;
     const uint64_t* operands = (const uint64_t*)(action + 1);
     actions += sizeof *action + ((action->bytes + 7) & ~7u);
     switch ((ActionKind)action->kind) {
       case kReturn:
-        *result = reachable ? operands[0] : kInvalidValue;
+        *result = thread->met_bad_address ? kInvalidValue : operands[0];
+        thread->met_bad_address = false;
         if (operands[1] && *result) last_error = *result;
         return true;
       case kWrite:
@@ -137,7 +137,7 @@ bool perform(Thread* thread, const char* actions, size_t bytes, uint64_t* result
         break;
       }
       case kTransfer:
-        reachable &= move_box((const Transfer*)operands);
+        thread->met_bad_address |= !move_box((const Transfer*)operands);
         break;
       case kPrint:
       case kPrintError: {
@@ -164,10 +164,10 @@ bool perform(Thread* thread, const char* actions, size_t bytes, uint64_t* result
         approve(thread, operands, action->bytes);
         break;
       case kSharePages:
-        reachable &= share_pages(operands[0], operands[1], operands[2]);
+        thread->met_bad_address |= !share_pages(operands[0], operands[1], operands[2]);
         break;
       case kUnsharePages:
-        reachable &= unshare_pages(operands[0], operands[1], operands[2]);
+        thread->met_bad_address |= !unshare_pages(operands[0], operands[1], operands[2]);
         break;
     }
   }

@@ -97,6 +97,7 @@ typedef struct {
 typedef struct {
   int socket;
   uint32_t id;
+  bool met_bad_address;  // in the actions of the call that is being answered
   char* reply;
   size_t reply_capacity;
   uint64_t pushed_version, started_version;  // of the markers that the server has been told

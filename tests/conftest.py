@@ -10,6 +10,10 @@ import pytest
 from archsim.cache import cache_folder, content_key
 from archsim.runtime.memory import DeviceMemory
 
+# Only tests/gpu uses a real GPU. Everywhere else, `auto` must mean the host.
+os.environ.setdefault("ARCHSIM_TESTS_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 @pytest.fixture(scope="session", autouse=True)
 def interruptible():

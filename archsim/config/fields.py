@@ -28,7 +28,10 @@ Bandwidth = Annotated[float, *_quantity(units.BANDWIDTH)]
 def _patterns(given: object) -> object:
     """A list, or text with commas between its items. Those inside a template's brackets do not count."""
     if isinstance(given, str):
-        given = re.split(r",(?![^<]*>)", given)
+        listed = re.fullmatch(r"\s*\[([^][]*)\]\s*", given)
+        given = [
+            each.strip().strip("'\"") for each in re.split(r",(?![^<]*>)", listed[1] if listed else given)
+        ]
     if not isinstance(given, list | tuple):
         return () if given is None else given
     return tuple(filter(None, (each.strip() if isinstance(each, str) else each for each in given)))

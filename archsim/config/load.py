@@ -39,11 +39,17 @@ def load_config(
     else:
         layers = _layers(_find(source, Path(), ""), ())
     if isinstance(overrides, Mapping):
-        overrides = [f"{key}={'null' if value is None else value}" for key, value in overrides.items()]
+        overrides = [f"{key}={_as_text(value)}" for key, value in overrides.items()]
     merged = Document({})
     for layer in (*layers, *map(_override, [overrides] if isinstance(overrides, str) else overrides)):
         _merge(merged, layer)
     return validate(Config, merged)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "null" if value is None else str(value)
 
 
 def dump_config(config: Config) -> str:

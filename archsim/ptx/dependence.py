@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from archsim.ptx import effects
 from archsim.ptx.program import lay_out
-from archsim.ptx.syntax import TYPE_BITS, Address, Immediate, Symbol, Vector, registers_in
+from archsim.ptx.syntax import TYPE_BITS, Address, Immediate, Symbol, Vector, registers_in, symbols_in
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -54,6 +54,11 @@ def loads_pointers(program: Program) -> bool:
         or (each.name == "mov.b64" and isinstance(each.operands[1], Vector))
         for each in program.instructions()
     )
+
+
+def names_managed_variable(program: Program) -> bool:
+    managed = {each.name for _, each in program.image.device_variables if each.managed}
+    return any(not managed.isdisjoint(symbols_in(each.operands)) for each in program.instructions())
 
 
 def waits_for_memory(program: Program) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from archsim.errors import ArchsimError
@@ -105,6 +105,16 @@ def registers_in(operand: Operand) -> Iterator[Register]:
             yield from registers_in(item)
     elif isinstance(operand, Address) and isinstance(operand.base, Register):
         yield operand.base
+
+
+def symbols_in(operands: Iterable[Operand | None]) -> Iterator[str]:
+    for operand in operands:
+        if isinstance(operand, Symbol):
+            yield operand.name
+        elif isinstance(operand, Address):
+            yield from symbols_in([operand.base])
+        elif isinstance(operand, Vector):
+            yield from symbols_in(operand.items)
 
 
 @dataclass(slots=True, eq=False)

@@ -60,7 +60,7 @@ class BackEnd:
         self._config, self._account, self._hints = config, account, Hints(config)
         self._gpu: RealGpu | None = None
         self._executor: GpuExecutor | None = None
-        self._why_host = ""
+        self.why_host = ""
         self._checks: list[Callable[[], None]] = []
         self.operators: dict[str, int] = {}
         """What a torch script's guest has told of where it computed."""
@@ -70,7 +70,7 @@ class BackEnd:
             except Unusable as reason:
                 if choice == "gpu" and not isinstance(reason, Misplaced):
                     raise ArchsimError(f"--fast-forward gpu: {reason}. Use auto or host") from None
-                self._why_host = str(reason)
+                self.why_host = str(reason)
                 if not isinstance(reason, NoDriver):
                     account.note(f"fast-forwarding on the host, not the real GPU: {reason}")
         account.fast_forward = self._statistics
@@ -121,7 +121,7 @@ class BackEnd:
     def _statistics(self) -> Stats:
         gpu, executor = self._gpu, self._executor
         if not gpu or not executor:
-            return {"back_end": "host", **({"why": self._why_host} if self._why_host else {})}
+            return {"back_end": "host", **({"why": self.why_host} if self.why_host else {})}
         on_host = [
             {"kernel": kernel_name(symbol).qualified, "reason": reason, "launches": count}
             for (symbol, reason), count in executor.on_host.most_common()

@@ -50,7 +50,7 @@ def test_roi_takes_an_optional_value_wherever_it_stands(asked, line, expected):
         ("run hotspot 512", "go after --"),
         ("run hotspot --confg h100", "did you mean --config?"),
         ("run hotspt", "did you mean hotspot?"),
-        ("run hotspot --fast-forward gpu", "cannot use a real GPU"),
+        ("run hotspot --fast-forward gpu", "Use auto or host"),
         ("run hotspot --roi range:", "needs a name"),
         ("run hotspot --set gpu.l2.sise=1MiB", "did you mean gpu.l2.size?"),
         ("run hotspot --set trace.launch=0", "needs --out"),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from archsim.errors import ArchsimError
 from archsim.ptx.addresses import GRANULE_BYTES
+from archsim.toolchain.toolkit import ARCHITECTURES
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -107,6 +108,8 @@ class Driver:
             for attribute in (_SM_COUNT, _MAJOR, _MINOR, _COOPERATIVE, _MOST_SHARED, _VIRTUAL_MEMORY)
         )
         self.architecture: int = 10 * major + minor
+        if self.architecture < ARCHITECTURES[0]:
+            raise Unusable(f"{self.name} is older than CUDA 13 supports")
         if not has_virtual_memory:
             raise Unusable(f"{self.name} lacks the driver's virtual memory calls")
         if before := call(self._driver.ctxGetCurrent):
@@ -151,6 +154,9 @@ class Driver:
 
     def unmap(self, address: int, size: int) -> None:
         self._direct("cuMemUnmap", address, size)
+
+    def free_bytes(self) -> int:
+        return int(self._call(self._runtime.memGetInfo)[0])
 
     def pinned(self, size: int) -> int:
         """Host memory that kernels reach at the same address."""

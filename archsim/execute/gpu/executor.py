@@ -188,16 +188,14 @@ class GpuExecutor(HostExecutor):
     def _check_alone(self, launch: Launch, kernel: GpuKernel, words: Sequence[int]) -> None:
         """The GPU runs one launch at a time, on a copy of memory, so nothing outside can answer it."""
         memory = self._mirror
-        shares = (
-            any(word >= HOST_VISIBLE_BASE and memory.find(word) for word in words)
-            or kernel.has_managed_variables
-        )
-        shares |= kernel.loads_pointers and bool(memory.has_pinned_copies or memory.used_bytes(Kind.MANAGED))
-        if launch.cooperative and not any(word >= PINNED_BASE and memory.find(word) for word in words):
-            return
-        if shares:
+        kinds = {each.kind for each in map(memory.find, words) if each}
+        pinned = Kind.PINNED in kinds or (kernel.loads_pointers and memory.has_pinned_copies)
+        managed = Kind.MANAGED in kinds or kernel.has_managed_variables
+        managed |= kernel.loads_pointers and memory.used_bytes(Kind.MANAGED) > 0
+        if pinned or (managed and kernel.has_system_scope):
             raise Obstacle("may exchange signals with the host")
-        if kernel.waits and (launch.stream != _LEGACY_STREAM or math.prod(launch.grid) == 1):
+        is_lone = math.prod(launch.grid) == 1
+        if kernel.waits and not launch.cooperative and (launch.stream != _LEGACY_STREAM or is_lone):
             raise Obstacle("may wait for another stream")
 
     def _check_resident(self, launch: Launch, code: Code) -> None:
@@ -230,7 +228,7 @@ class GpuExecutor(HostExecutor):
         if (known := self._pages.find(self._pages_key(launch))) is not None:
             return known
         if not is_wanted:
-            raise Obstacle("has yet to show which managed pages it touches")
+            raise Obstacle("must show its managed pages, unless named in fast_forward.on_gpu")
         return all_pages_of(filter(None, map(self._mirror.find, managed)))
 
     def _update_constants(self, code: Code, words: Sequence[int]) -> None:

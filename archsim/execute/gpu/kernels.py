@@ -58,22 +58,20 @@ class GpuKernel:
         self._arguments = [each.offset for each in kernel.parameters], kernel.parameter_bytes
         self._codes: dict[tuple[bool, int | None], Code | str] = {}
         self.waits = dependence.waits_for_memory(program)
+        self.has_system_scope = any(each.has("sys") for each in program.instructions())
+        self.signals = self.has_system_scope or any(
+            each.opcode == "st" and effects.is_ordered(each) and each.space != "shared"
+            for each in program.instructions()
+        )
+        """Whether the order of its stores may matter to a host that is watching."""
         self.loads_pointers = dependence.loads_pointers(program)
         self.paths = dependence.inputs_of_paths(program)
         self.obstacle = self._find_obstacle()
-        self.has_managed_variables = any(each.managed for _, each in program.image.device_variables)
+        self.has_managed_variables = dependence.names_managed_variable(program)
 
     @functools.cached_property
     def accesses(self) -> dependence.Inputs:
         return dependence.inputs_of_accesses(self._program)
-
-    @functools.cached_property
-    def signals(self) -> bool:
-        """Whether it orders its stores for a host that is watching."""
-        return any(
-            each.has("sys") or (each.opcode == "st" and effects.is_ordered(each) and each.space != "shared")
-            for each in self._program.instructions()
-        )
 
     def code(self, launch: Launch, counts: bool) -> Code:
         """Raises `Obstacle`."""

@@ -45,9 +45,11 @@ class Mapping:
 
     def cover(self, start: int, end: int) -> list[Span]:
         """Of whole granules. Returns those that are new, and hold anything. Raises `NoRoom`."""
-        if self._usable.gaps(start, end):
+        gaps = self._mapped.gaps(start, end)
+        needed = sum(last - first for first, last in gaps)
+        if self._usable.gaps(start, end) or (needed > _MOST_BYTES and needed > self._driver.free_bytes()):
             raise NoRoom
-        for first, last in (gaps := self._mapped.gaps(start, end)):
+        for first, last in gaps:
             for at in range(first, last, _MOST_BYTES):
                 stop = min(last, at + _MOST_BYTES)
                 try:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from archsim.ptx.body import LOCATION
 from archsim.ptx.operands import integer_value
-from archsim.ptx.syntax import Address, Register, Symbol, Vector
+from archsim.ptx.syntax import Register, Symbol, symbols_in
 from archsim.toolchain.ptxas import NEWEST_PTX
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Sequence
 
     from archsim.ptx.export.counting import Counting
     from archsim.ptx.program import Program, Routine
@@ -117,7 +117,7 @@ class _Editor:
         if instruction.space == "const" and not self._keeps_constants:
             text = re.sub(r"\.const\b", ".global", text, count=1)
         moves: list[str] = []
-        for name in dict.fromkeys(_symbols(instruction.operands)):
+        for name in dict.fromkeys(symbols_in(instruction.operands)):
             meaning, written = self._meaning(routine, name), _token(name.partition("@")[0])
             if isinstance(meaning, str):
                 text = re.sub(written, meaning, text)
@@ -179,13 +179,3 @@ class _Editor:
 
 def _token(name: str) -> str:
     return rf"(?<![\w$%.]){re.escape(name)}(?![\w$])"
-
-
-def _symbols(operands: Iterable[Operand | None]) -> Iterator[str]:
-    for operand in operands:
-        if isinstance(operand, Symbol):
-            yield operand.name
-        elif isinstance(operand, Address):
-            yield from _symbols([operand.base])
-        elif isinstance(operand, Vector):
-            yield from _symbols(operand.items)

@@ -39,6 +39,7 @@ def reserve(call: Call, out: int, size: int, alignment: int, hint: int) -> None:
     """The hint is taken if its addresses are free."""
     context, align = call.context, max(alignment, GRANULE_BYTES)
     require(out and size and size % GRANULE_BYTES == 0)
+    context.gateway.reclaim()
     try:
         is_placed = hint % align == 0 and context.memory.allocate_at(hint, size)
         address = hint if is_placed else context.memory.allocate(size, align=align)

@@ -1,0 +1,104 @@
+"""A program prints the same whichever back end fast-forwards it, and wherever its regions are."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import archsim
+from tests.frontends.test_api import CASES, IMPATIENT
+from tests.workloads.test_bundled import MANY_LAUNCHES, SMALL
+
+TESTS = Path(__file__).parents[1]
+CUDA = SMALL | MANY_LAUNCHES | {"wave": "2 4 100 5", TESTS / "gpu" / "programs" / "linked.cu": ""}
+PYTHON = {
+    "cupy-stencil": "--size 70 --steps 3",
+    "triton-matmul": "--size 256",
+    "mlp": "--steps 2 --batch 32 --width 64",
+    "resnet": "--steps 1 --batch 2 --side 32 --width 8 --stages 2",
+    "transformer": "--steps 2 --batch 2 --width 64 --layers 1 --longest 32",
+    "gpt-decode": "--size tiny --prompt 8 --tokens 3",
+}
+MICRO = {
+    "micro-bandwidth": "",
+    "micro-banks": "",
+    "micro-chase": "16",
+    "micro-copy": "4",
+    "micro-flops": "2",
+    "micro-latency": "",
+    "micro-link": "1",
+    "micro-managed": "2",
+}
+TIMED_BRIEFLY = {"gpu.sm.count": 4}
+
+
+def regions_of(launches):
+    last = launches - 1
+    alternating = ",".join(map(str, range(0, min(launches, 40), 2)))
+    return list(dict.fromkeys(f"launch:{numbers}" for numbers in (0, last // 2, last, alternating)))
+
+
+def test_every_bundled_workload_is_compared():
+    assert {each.name for each in archsim.bundled_workloads()} <= {*CUDA, *PYTHON, *MICRO}
+
+
+@pytest.mark.parametrize("workload", CUDA, ids=lambda each: Path(each).stem)
+def test_a_workload_prints_the_same_with_regions_anywhere(gpu, on_host, workload):
+    arguments = CUDA[workload].split()
+    expected = on_host(workload, *arguments)
+    assert expected.stdout.endswith("PASS\n") or expected.stdout.startswith("cudaSuccess")
+    launches = len(expected.kernels)
+    for roi in ("none", *regions_of(launches)):
+        result = gpu.run(workload, *arguments, roi=roi)
+        assert result.stdout == expected.stdout, roi
+        assert sum(result.told["launches"].values()) == result.stats["launches"]["fast_forward"]
+        assert not result.reasons or workload == "wave"
+
+
+@pytest.mark.parametrize("workload", SMALL | MANY_LAUNCHES)
+def test_estimates_are_those_of_the_host(gpu, on_host, workload):
+    arguments = CUDA[workload].split()
+    result, expected = gpu.run(workload, *arguments), on_host(workload, *arguments)
+    # A real warp need not reconverge where archsim's does.
+    tolerance = 0.25 if gpu.is_real else 0
+    for column in ("warp_instructions", "seconds", "start_seconds"):
+        wanted = pytest.approx([row[column] for row in expected.kernels], rel=tolerance, abs=0)
+        assert [row[column] for row in result.kernels] == wanted
+
+
+def test_a_large_grids_instructions_are_scaled_up_from_a_sample(gpu, on_host):
+    sampled = gpu.run("spmv", 20001, 1, overrides={"fast_forward.counted_blocks": 256})
+    counts = [run.stats["warp_instructions"]["total"] for run in (sampled, on_host("spmv", 20001, 1))]
+    assert counts[0] == pytest.approx(counts[1], rel=0.25 if gpu.is_real else 0.05)
+    assert counts[0] != counts[1]
+
+
+def test_regions_take_the_hosts_times_if_what_warms_them_is_traced_there(gpu, on_host):
+    options = {"roi": "launch:30", "overrides": {"fast_forward.trace_on_host": True}}
+    result, expected = (run("hotspot", 100, 40, **options) for run in (gpu.run, on_host))
+    assert result.kernels[30]["cycles"] == expected.kernels[30]["cycles"]
+    assert result.reasons == {"hotspot": "is traced for a region"}
+    assert result.told["launches"]["gpu"] == 9
+
+
+@pytest.mark.parametrize(("source", "case"), CASES)
+def test_the_api_behaves_as_documented(gpu, source, case):
+    described = source.with_suffix(".yaml")
+    result = gpu.run(described if described.exists() else source, case, overrides=IMPATIENT)
+    assert (result.stdout, result.exit_status, result.told["back_end"]) == ("passed\n", 0, "gpu"), (
+        result.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "build", ["atomics", "memory", "synchronization", "calls -lineinfo", "calls -G", "wmma", "libraries"]
+)
+def test_a_conformance_program_passes_all_its_checks(gpu, build, tmp_path):
+    name, *flags = build.split()
+    source = TESTS / "ptx" / "semantics" / "programs" / f"{name}.cu"
+    described = tmp_path / "workload.yaml"
+    described.write_text(f"sources: [{source}]\nflags: {['--extended-lambda', '-O0', *flags]}\n")
+    result = gpu.run(described, overrides={"managed.mode": "ideal"})
+    assert re.fullmatch(r"([1-9]\d*) of \1 checks passed\n", result.stdout), result.stdout
+    assert result.told["launches"]["gpu"]
+    assert not [reason for reason in result.reasons.values() if "refused" in reason or "define" in reason]

@@ -108,6 +108,9 @@ static void refuse(uint32_t reason, const char* path) {
   ask(this_thread(), &(Request){.call = reason, .words = {(uint64_t)path}});
 }
 
+// A guest sets this while a package loads closed libraries that will not be called.
+EXPORTED bool archsim_loads_unused;
+
 static void examine(const struct dl_phdr_info* object, const char* file, const char* path) {
   static const char kRegister[] = "__cudaRegisterFatBinary";
   const Symbols exported = symbols_in(file, ".dynsym");
@@ -140,6 +143,7 @@ static void redirect(uintptr_t inside) {
   Search search = {.inside = inside};
   if (!dl_iterate_phdr(match, &search)) return;
   const char* path = search.found.dlpi_name;
+  if (archsim_loads_unused) return;
   if (!*path) {
     if (main_program_seen) return;
     main_program_seen = true;

@@ -1,6 +1,6 @@
 """Calls an adapter's `install(module)` once the module that it adapts has been imported.
 
-If it has a `prepare(spec)`, that is called before.
+If it has a `prepare(spec)`, that is called before. Its `while_importing()` is entered around the import.
 """
 
 from __future__ import annotations
@@ -43,11 +43,15 @@ class _Loader:
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
+        import contextlib
+
         spec = module.__spec__
         assert spec is not None
         module.__loader__ = spec.loader = self._loader
-        self._loader.exec_module(module)
-        importlib.import_module(ADAPTERS[spec.name], __package__).install(module)
+        adapter = importlib.import_module(ADAPTERS[spec.name], __package__)
+        with getattr(adapter, "while_importing", contextlib.nullcontext)():
+            self._loader.exec_module(module)
+        adapter.install(module)
 
 
 class _Finder:

@@ -6,7 +6,7 @@ NATIVE_SOURCES = $(shell find archsim workloads tests benchmarks -type f \
 	\( -name '*.c' -o -name '*.h' -o -name '*.cpp' -o -name '*.hpp' -o -name '*.cu' -o -name '*.cuh' \))
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test lint format native $(PARTS) clean
+.PHONY: install demo test gpu lint format native $(PARTS) clean
 
 install: $(VENV)/installed native
 
@@ -28,6 +28,11 @@ demo: install
 
 test: install lint
 	$(BIN)/pytest --numprocesses=auto
+
+# On a machine with an NVIDIA GPU. The benchmark runs even if a test fails.
+gpu: install
+	$(BIN)/python -m benchmarks.real_gpu --check
+	$(BIN)/pytest -m gpu tests/gpu; status=$$?; $(BIN)/python -m benchmarks.real_gpu && exit $$status
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

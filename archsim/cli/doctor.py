@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from archsim.cli.parser import Commands
 
 
+class _Skipped(Exception):
+    pass
+
+
 def declare(commands: Commands) -> None:
     parser = commands.add_parser("doctor", help="check that this machine can run archsim")
     parser.set_defaults(handler=handle)
@@ -35,13 +39,16 @@ def handle(_: Namespace) -> int:
         "cache": _cache,
         "libraries": _libraries,
         "trial run": _trial_run,
+        "real GPU": _real_gpu,
     }
     failed = 0
     for name, check in checks.items():
         try:
-            verdict, finding = (
-                ("skip", "fix the above first") if failed and check is _trial_run else ("ok", check())
-            )
+            if failed and check in (_trial_run, _real_gpu):
+                raise _Skipped("fix the above first")
+            verdict, finding = "ok", check()
+        except _Skipped as reason:
+            verdict, finding = "skip", str(reason)
         except (ArchsimError, ImportError, OSError) as error:
             verdict, finding, failed = "FAIL", str(error), failed + 1
         print(printable(f"{verdict:<4}  {name:<13}  {finding}"), flush=True)
@@ -131,7 +138,23 @@ def _libraries() -> str:
 
 def _trial_run() -> str:
     for roi in ("none", "all"):
-        result = archsim.run("vector-add", [1000], roi=roi, capture_output=True)
+        result = archsim.run("vector-add", [1000], roi=roi, fast_forward="host", capture_output=True)
         if result.exit_status or not result.kernels:
             raise ArchsimError(f"vector-add failed with --roi {roi}: {result.stdout}{result.stderr}")
     return f"vector-add passes, fast-forwarded and in detail ({result.kernels[0]['cycles']:,} cycles)"
+
+
+def _real_gpu() -> str:
+    from archsim.execute.gpu import HARDWARE_STATUS
+
+    host, either = (
+        archsim.run("hotspot", [64, 4], roi="launch:1", fast_forward=choice, capture_output=True)
+        for choice in ("host", "auto")
+    )
+    told, status = either.stats["simulator"]["fast_forward"], f"\n{'':<21}{HARDWARE_STATUS}"
+    if told["back_end"] == "host":
+        raise _Skipped(f"{told['why']}, so kernels are fast-forwarded on the host.{status}")
+    if either.stdout != host.stdout or not told["launches"]["gpu"]:
+        reasons = "".join(f"; {each['kernel']} {each['reason']}" for each in told["on_host"])
+        raise ArchsimError(f"hotspot fails on {told['name']}{reasons}. Use --fast-forward host.{status}")
+    return f"hotspot prints the same on {told['name']} as on the host.{status}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from archsim.errors import ArchsimError
@@ -62,7 +63,7 @@ class BackEnd:
         self._executor: GpuExecutor | None = None
         self.why_host = ""
         self._checks: list[Callable[[], None]] = []
-        self.operators: dict[str, int] = {}
+        self.operators = Counter[str]()
         """What a torch script's guest has told of where it computed."""
         if choice == "gpu" or (choice == "auto" and is_needed):
             try:

@@ -134,6 +134,8 @@ class WorkloadRun:
             properties=self.properties,
             lockstep=journal.is_active if journal else lambda: False,
             host=host,
+            real_gpu=self.back_end.device,
+            operators=self.back_end.operators,
         )
         account.interruption.check()
         if journal:

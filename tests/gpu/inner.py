@@ -1,6 +1,7 @@
 """Calls archsim for each line of JSON on stdin, and answers with one."""
 
 import contextlib
+import ctypes
 import json
 import os
 import sys
@@ -8,7 +9,7 @@ import traceback
 from unittest import mock
 
 import archsim
-from archsim.execute.gpu.driver import Driver
+from archsim.execute.gpu.driver import Driver, DriverError
 from archsim.execute.gpu.ranges import Ranges
 from archsim.session import back_end
 from archsim.toolchain.ptxas import objection
@@ -29,6 +30,8 @@ class StrictDriver(Driver):
 
     def load(self, ptx):
         error = objection(ptx, ptx.partition(".entry")[2].partition("(")[0].strip(), self.architecture)
+        if "requires .target" in error:
+            raise DriverError("moduleLoadData", 218, "CUDA_ERROR_INVALID_PTX")
         assert not error, f"{error}\n{ptx}"
         return super().load(ptx)
 
@@ -75,5 +78,8 @@ def answer(function, arguments, options, ignore_hints=False):
 
 if "stand-in" in sys.argv:
     back_end.Driver = StrictDriver
+    # Once CuPy has been taken over, the outer archsim need not mind that this one loads cuRAND for the host.
+    Driver(0).close()
+    ctypes.c_bool.in_dll(ctypes.CDLL(None), "archsim_loads_unused").value = True
 for line in requests:
     print(json.dumps(answer(**json.loads(line))), file=answers, flush=True)

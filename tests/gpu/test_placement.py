@@ -1,9 +1,14 @@
 """Which back end a run gets, and which launches stay on the host."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import archsim
 from archsim import ArchsimError
+from archsim.execute.gpu import HARDWARE_STATUS
 
 
 def test_auto_takes_the_gpu_and_the_summary_says_so(gpu):
@@ -25,6 +30,17 @@ def test_without_a_gpu_auto_takes_the_host_and_gpu_is_refused(tmp_path):
     with pytest.raises(ArchsimError, match=r"--fast-forward gpu: .*(no NVIDIA driver|finds no GPU)"):
         archsim.run("vector-add", [100], roi="none", fast_forward="gpu", out=tmp_path)
     assert (tmp_path / "stats.json").exists()
+
+
+def test_doctor_and_the_readme_agree_on_whether_hardware_has_run_it():
+    printed = subprocess.run(
+        [sys.executable, "-m", "archsim", "doctor"], capture_output=True, text=True
+    ).stdout
+    assert "skip  real GPU" in printed
+    assert HARDWARE_STATUS in printed
+    assert HARDWARE_STATUS in " ".join(
+        (Path(__file__).parents[2] / "README.md").read_text().replace("`", "").split()
+    )
 
 
 def test_a_device_that_is_not_there_is_refused_or_passed_over(gpu):
@@ -58,7 +74,7 @@ def test_what_the_real_gpu_would_do_otherwise_runs_on_the_host(gpu):
 
 def test_what_a_smaller_gpu_cannot_run_runs_on_the_host(small_gpu):
     result = small_gpu.case("demands")
-    assert result.reasons.pop("sum_warp").startswith("is too new for the real GPU (Feature 'redux'")
+    assert result.reasons.pop("sum_warp").startswith("is refused by the real GPU's driver (Feature 'redux'")
     assert result.reasons == {
         "reverse": "needs more shared memory than the real GPU has",
         "pass_on": "has more blocks that may wait for each other than the real GPU holds",

@@ -29,7 +29,6 @@ MICRO = {
     "micro-link": "1",
     "micro-managed": "2",
 }
-TIMED_BRIEFLY = {"gpu.sm.count": 4}
 
 
 def regions_of(launches):
@@ -53,6 +52,73 @@ def test_a_workload_prints_the_same_with_regions_anywhere(gpu, on_host, workload
         assert result.stdout == expected.stdout, roi
         assert sum(result.told["launches"].values()) == result.stats["launches"]["fast_forward"]
         assert not result.reasons or workload == "wave"
+
+
+@pytest.mark.parametrize("workload", PYTHON)
+def test_a_script_prints_the_same_with_regions_anywhere(gpu, on_host, workload):
+    """Starting one takes seconds, so a single run has all the regions."""
+    arguments = PYTHON[workload].split()
+    expected = on_host(workload, *arguments)
+    last = len(expected.kernels) - 1
+    numbers = {0, *range(last // 2, min(last, last // 2 + 6), 2), last}
+    roi = f"launch:{','.join(map(str, sorted(numbers)))}"
+    result = gpu.run(workload, *arguments, roi=roi, overrides={"gpu.sm.count": 4})
+    assert result.exit_status == 0, result.stderr
+    assert_alike(result.stdout, expected.stdout, gpu)
+    assert result.told["launches"]["gpu"] or computed_operators(result, gpu)
+
+
+def assert_alike(found, expected, gpu):
+    """Real CUDA adds in another order than a CPU."""
+    number = re.compile(r"\d+\.\d+(?:e[-+]\d+)?" if gpu.is_real else "(?!)")
+    assert number.sub("", found) == number.sub("", expected)
+    wanted = pytest.approx(list(map(float, number.findall(expected))), rel=0.01, abs=0.01)
+    assert list(map(float, number.findall(found))) == wanted
+
+
+def computed_operators(result, gpu):
+    if gpu.is_real and any("no CUDA" in note for note in result.stats["notes"]):
+        pytest.skip("this build of torch has no CUDA")
+    return result.told["operators"]
+
+
+@pytest.mark.parametrize("script", ["gpu/programs/reading.py", "python/scripts/models.py"])
+def test_torch_computes_on_the_gpu_and_the_host_sees_every_value(gpu, on_host, script):
+    result = gpu.run(TESTS / script)
+    assert result.exit_status == 0, result.stderr
+    assert_alike(result.stdout, on_host(TESTS / script).stdout, gpu)
+    operators = computed_operators(result, gpu)
+    assert operators["gpu"] > 10 * operators["host"]
+
+
+def test_torchs_weights_move_once(gpu):
+    operators = computed_operators(gpu.run("mlp", "--steps", 20, "--batch", 2, "--width", 256), gpu)
+    weights, step = (
+        4 * (2 * 257 * 256 + 257 * 10),
+        2 * (4 * 256 + 8 + 256),
+    )  # inputs, labels and dropout's mask
+    assert (operators["bytes_to_gpu"], operators["bytes_from_gpu"]) == (weights + 20 * step, 0)
+
+
+def test_an_operators_error_on_the_gpu_is_the_scripts(gpu):
+    result = gpu.run(TESTS / "gpu/programs/reading.py", "fail")
+    assert computed_operators(result, gpu)["gpu"]
+    assert result.exit_status == 1
+    assert "RuntimeError: torch failed on the real GPU" in result.stderr
+
+
+@pytest.mark.parametrize("script", ["with_triton.py", "with_cupy.py", "with_numba.py"])
+def test_pythons_own_kernels_run_on_the_gpu(gpu, script):
+    result = gpu.run(TESTS / "python" / "scripts" / script)
+    assert result.stdout == "checked\n", result.stderr
+    assert result.told["launches"]["gpu"] > result.told["launches"]["host"]
+
+
+@pytest.mark.parametrize("workload", MICRO)
+def test_a_microbenchmark_prints_the_same_simulated_times(gpu, on_host, workload):
+    arguments, exact = MICRO[workload].split(), {"overrides": {"gpu.sm.count": 4}}
+    expected = on_host(workload, *arguments, **exact)
+    assert gpu.run(workload, *arguments, **exact).stdout == expected.stdout != ""
 
 
 @pytest.mark.parametrize("workload", SMALL | MANY_LAUNCHES)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from archsim.config.occupancy import blocks_per_sm
 from archsim.execute.backend import Machine
+from archsim.execute.gpu.constants import Constants
 from archsim.execute.gpu.driver import DriverError, Lost
 from archsim.execute.gpu.kernels import Code, GpuKernel, Obstacle
 from archsim.execute.gpu.pages import KnownPages, all_pages_of
@@ -62,7 +63,7 @@ class GpuExecutor(HostExecutor):
             measures,
         )
         self._kernels: weakref.WeakKeyDictionary[Kernel, GpuKernel] = weakref.WeakKeyDictionary()
-        self._with_constants: weakref.WeakSet[Code] = weakref.WeakSet()
+        self._constants = Constants(gpu.driver, memory)
         self._counts: dict[Hashable, Counts] = {}
         self._pages = KnownPages()
         self._declined: tuple[Launch | None, str] = None, ""
@@ -169,10 +170,11 @@ class GpuExecutor(HostExecutor):
             self._check_resident(launch, code)
         if not self._mirror.to_gpu(words, kernel.loads_pointers):
             raise Obstacle("has data that does not fit the real GPU")
-        self._update_constants(code, words)
+        self._constants.update(code, words)
         queue = self._gpu.queue
-        flight = queue.launch(code.function, launch, code.counting, self._measures)
-        flight.polling_kernel = launch.kernel.name if kernel.waits and not is_wanted else ""
+        flight = queue.launch(
+            code.function, launch, code.counting, self._measures, kernel.waits and not is_wanted
+        )
         self.launches += 1
 
         if code.counting:
@@ -230,22 +232,3 @@ class GpuExecutor(HostExecutor):
         if not is_wanted:
             raise Obstacle("must show its managed pages, unless named in fast_forward.on_gpu")
         return all_pages_of(filter(None, map(self._mirror.find, managed)))
-
-    def _update_constants(self, code: Code, words: Sequence[int]) -> None:
-        """A module has constant memory of its own, which is filled from the GPU's copy of the simulated."""
-        rewritten = self._mirror.rewritten
-        if rewritten:
-            for other in self._with_constants:
-                other.stale.update(
-                    c for c in other.constants if rewritten.within(c.address, c.address + c.size)
-                )
-            rewritten.take()
-        if code.stale:
-            self._with_constants.add(code)
-            while code.stale:
-                address, size, on_gpu = code.stale.pop()
-                self._gpu.driver.copy(on_gpu, address, size)
-        if self._with_constants:
-            # A kernel can write a constant through its address.
-            for each in filter(None, map(self._mirror.find, words)):
-                rewritten.add(each.address, each.end)

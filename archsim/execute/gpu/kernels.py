@@ -105,9 +105,6 @@ class GpuKernel:
         if counting and not counting.rows:
             raise Obstacle("has too many branches to count")
         text, constants = export(program, self._addresses, driver.architecture, counting, most_threads)
-        is_newer = program.kernel.unit.target > driver.architecture and driver.architecture in ARCHITECTURES
-        if is_newer and (error := objection(text, name, driver.architecture)):
-            raise Obstacle(f"is too new for the real GPU ({error})")
         try:
             module = driver.load(text)
             function = driver.function(module, name, *self._arguments)
@@ -118,7 +115,8 @@ class GpuKernel:
         except Lost:
             raise
         except DriverError as error:
-            why = objection(text, name, program.kernel.unit.target) or error.text
+            # CuPy does not pass on the driver's log.
+            why = objection(text, name, ARCHITECTURES[0]) or error.text
             raise Obstacle(f"is refused by the real GPU's driver ({why})") from None
         return Code(function, counting, places)
 

@@ -45,9 +45,10 @@ _SPIN_SECONDS, _NAP_SECONDS, _QUERY_SECONDS, _SLICE_SECONDS = 0.002, 0.0001, 0.0
 class Flight:
     """A launch on the GPU. What it tells is there once it `is_finished`."""
 
-    def __init__(self, number: int, sums: slice, events: tuple[int, int] | None) -> None:
-        self.number, self.sums, self.events = number, sums, events
-        self.polling_kernel = ""
+    def __init__(self, number: int, sums: slice, polling_kernel: str) -> None:
+        self.number, self.sums = number, sums
+        self.events: tuple[int, int] | None = None
+        self.polling_kernel = polling_kernel
         """Its symbol, if it may be waiting for ever."""
         self.is_finished = False
         self.totals: list[int] = []
@@ -73,7 +74,7 @@ class Queue:
         self._launched = self._ring_used = 0
         self._spare_events: list[tuple[int, int]] = []
         self._next_query = 0.0
-        self.synchronisations = 0
+        self.synchronisations, self.has_polled = 0, False
 
     @property
     def running(self) -> Flight | None:
@@ -81,12 +82,15 @@ class Queue:
         self._collect()
         return self._flights[0] if self._flights else None
 
-    def launch(self, function: Function, launch: Launch, counting: Counting | None, timed: bool) -> Flight:
+    def launch(
+        self, function: Function, launch: Launch, counting: Counting | None, timed: bool, polls: bool
+    ) -> Flight:
         """After a fault, the flight is one that never finishes."""
         driver, count = self._driver, counting.counters if counting else 0
         sums = self._room_for(count)
         self._launched += 1
-        flight = Flight(self._launched, sums, None)
+        flight = Flight(self._launched, sums, launch.kernel.name if polls else "")
+        self.has_polled |= polls
         try:
             if timed:
                 flight.events = (

@@ -91,6 +91,8 @@ class Watchdog:
         self._since = 0.0
 
     def check(self) -> None:
+        if not self._queue.has_polled:
+            return
         flight, now = self._queue.running, time.monotonic()
         if flight is not self._flight:
             self._flight, self._since = flight, now

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,8 @@ class Gateway:
         """For each `HostCall` that has not started, whose it is and what it stands for."""
         self.reservations: dict[int, int] = {}
         """The sizes of allocations that stand for addresses alone, and take none of the device's capacity."""
+        self.operators = Counter[str]()
+        """What torch scripts have told of their use of the real GPU."""
         self._notify = notify
         self._told: set[str] = set()
         self._retiring: deque[tuple[tuple[Ticket, ...], Callable[[], None]]] = deque()

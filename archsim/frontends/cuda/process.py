@@ -25,6 +25,8 @@ from archsim.frontends.python import python_environment
 from archsim.toolchain import toolkit_root
 
 if TYPE_CHECKING:
+    from collections import Counter
+
     from archsim.config import Config
     from archsim.frontends.host.timing import HostTiming
     from archsim.frontends.workload import Workload
@@ -53,6 +55,8 @@ def run_workload(
     properties: dict[str, str] | None = None,
     lockstep: Callable[[], bool] = lambda: False,
     host: HostTiming | None = None,
+    real_gpu: int | None = None,
+    operators: Counter[str] | None = None,
 ) -> int:
     """Serves the workload until it ends, and returns its exit status as a shell gives it.
 
@@ -61,20 +65,27 @@ def run_workload(
 
     `properties` receives the device's properties that the workload asks for. While
     `lockstep` says so, no call returns before its launches are submitted and the callbacks it freed have run.
+    torch scripts compute on the device `real_gpu`, and add to `operators` what they did there.
     """
     executable = prepare_workload(workload, config)
     libraries = stand_ins()
     preloads = [*libraries.preloads, *closed_stand_ins(executable)]
     read = {} if properties is None else properties
-    server = Server(Gateway(config, memory, device, notify, read, lockstep), libraries.symbols, host)
+    gateway = Gateway(config, memory, device, notify, read, lockstep)
+    gateway.operators = gateway.operators if operators is None else operators
+    server = Server(gateway, libraries.symbols, host)
     try:
+        environment = _environment(
+            workload, libraries, preloads, server.name, host.environment if host else {}
+        )
+        environment |= python_environment(
+            environment, {**os.environ, **workload.environment}, config, real_gpu
+        )
         try:
             with _fixed_addresses() if host and host.fixes_addresses else contextlib.nullcontext():
                 process = subprocess.Popen(
                     [*_command(executable), *workload.arguments],
-                    env=_environment(
-                        workload, config, libraries, preloads, server.name, host.environment if host else {}
-                    ),
+                    env=environment,
                     cwd=workload.directory,
                     stdin=stdin,
                     stdout=stdout,
@@ -137,14 +148,12 @@ def _why_not(executable: Path, error: OSError) -> str:
 
 def _environment(
     workload: Workload,
-    config: Config,
     libraries: StandIns,
     preloads: list[Path],
     server: str,
     host: dict[str, str],
 ) -> dict[str, str]:
     environment = {**os.environ, **host, **workload.environment, "ARCHSIM_SERVER": server}
-    environment |= python_environment(environment.get("PYTHONPATH"), config)
     environment["NVTX_INJECTION64_PATH"] = str(libraries.client)
     # The loader splits LD_PRELOAD at spaces, but it looks a bare name up on the library path.
     names = [path.name if re.search(r"\s", str(path)) else str(path) for path in preloads]

@@ -14,14 +14,19 @@ if TYPE_CHECKING:
     from archsim.config import Config
 
 
-def python_environment(inherited: str | None, config: Config) -> dict[str, str]:
-    """`inherited` is the PYTHONPATH that the workload would have had."""
+def python_environment(
+    given: dict[str, str], bare: dict[str, str], config: Config, real_gpu: int | None
+) -> dict[str, str]:
+    """What to add to the `given` environment. `bare` is the workload's without archsim."""
+    changed = [name for name in given if given[name] != bare.get(name)] + ["PYTHONPATH", "ARCHSIM_GUEST"]
+    undoing = {name: bare.get(name) for name in changed}
     settings = {
+        "real_gpu": None if real_gpu is None else {"device": real_gpu, "environment": undoing},
         "shape_only": config.torch.shape_only,
         "times_host": config.cpu.model != "ideal",
         "architecture": ptx_architecture(config.gpu),
         "first_address": TENSORS_BASE,
         "end_address": TENSORS_END,
     }
-    path = os.pathsep.join(filter(None, [str(Path(__file__).parent / "boot"), inherited]))
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parent / "boot"), given.get("PYTHONPATH")]))
     return {"PYTHONPATH": path, "ARCHSIM_GUEST": json.dumps(settings)}

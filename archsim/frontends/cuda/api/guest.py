@@ -31,6 +31,15 @@ def stand_in_for(call: Call, out: int, binary: int) -> None:
     call.context.submissions += 1
 
 
+@entry("cuArchsimUse", despite_faults=True)
+def use(call: Call, address: int, size: int) -> None:
+    """The process is about to read and write device memory through its own mapping."""
+    memory = call.context.memory
+    if whole := memory.find(address):
+        memory.view(address, min(size, whole.end - address))
+    call.context.submissions += 1
+
+
 def hear(call: Call, message: bytes) -> None:
     if message[0]:
         kind, *words = json.loads(message[8:])
@@ -80,5 +89,6 @@ _TOLD: dict[str, Any] = {
     "copy": _copy,
     "free": _free,
     "note": lambda call, line: call.context.gateway.tell_once(line),
+    "operators": lambda call, counts: call.context.gateway.operators.update(counts),
     "refuse": _refuse,
 }

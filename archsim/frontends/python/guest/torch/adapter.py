@@ -1,17 +1,33 @@
-"""Makes a CPU build of torch act as one with a GPU.
+"""Makes any build of torch act as one with the simulated GPU.
 
-A device tensor is a CPU tensor whose storage has a `Block`. torch's own CPU kernels give every result, and
-archsim is told of each operator, so that it can time its own kernels for it.
+A device tensor is a CPU tensor whose storage has a `Block`. torch's own kernels give every result, on the CPU
+or a real GPU. archsim is told of each operator, so that it can time its own kernels for it.
 """
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from .. import client
+
+_helpers: list[Any] = []
+"""If operators go to the real GPU: the helper, or None until one is needed."""
+
+
+def prepare(spec: Any) -> None:
+    """The helper imports its torch while this process does."""
+    if client.SETTINGS.get("real_gpu") and not client.SETTINGS["shape_only"]:
+        from .. import helper
+
+        if helper.can_have_cuda(os.path.dirname(spec.origin)):
+            _helpers.append(None if "--multiprocessing-fork" in sys.orig_argv else helper.Helper())
+        else:
+            client.note("this build of torch has no CUDA, so its operators are computed on the host")
 
 
 @contextlib.contextmanager
@@ -30,6 +46,10 @@ def install(torch: Any) -> None:
 
     for part in (cuda_api, origin, transfers, sharing, autocast, functions):
         part.install()
+    if _helpers:
+        from . import offload, residence
+
+        residence.offload = offload.Offload(_helpers.pop())
     if client.SETTINGS["shape_only"]:
         from . import shape_only
 

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 
 from .. import client
-from . import autocast, sharing
+from . import autocast, residence, sharing
 from .fused import FUSED
 from .memory import is_on_device, storage_of
 from .operators import on_device, on_host
@@ -21,7 +21,7 @@ from .state import state
 from .transfers import GPU, TRANSFERS, gradients_may_reach_device, names_gpu
 
 _Tensor = torch.Tensor
-_QUERIES = "size dim numel stride element_size storage_offset is_contiguous is_floating_point"
+_QUERIES = "dim numel element_size storage_offset is_contiguous is_floating_point"
 _QUERIES += " is_complex __len__ __hash__ untyped_storage requires_grad_ register_hook __reduce_ex__"
 _VIEWS = "view view_as transpose t permute unsqueeze squeeze expand expand_as"
 _VIEWS += " split chunk unbind narrow select detach"
@@ -45,6 +45,8 @@ def _plain(function: Any, *args: Any, **kwargs: Any) -> Any:
 def _view(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not state.on_device and args and is_on_device(args[0]):
         state.views += 1
+    if residence.offload:
+        residence.will_take_numbers((*args[1:], *kwargs.values()))
     return function(*args, **kwargs)
 
 
@@ -58,14 +60,28 @@ def _assign(function: Any, tensor: torch.Tensor, index: Any, value: Any) -> None
         on_device(function, (tensor, index, value), {})
     else:
         value = TRANSFERS[_Tensor.cpu](None, value) if isinstance(value, _Tensor) else value
+        residence.will_read([index])
+        residence.will_take_numbers([index])
         on_host(function, (tensor, index, value), {})
 
 
 def _pack(function: Any, *args: Any) -> Any:
     """A packed sequence's sizes stay on the host."""
     data, sizes = _usual(function, args, {})
+    residence.will_read([sizes])
     storage_of(sizes).block = None
     return data, sizes
+
+
+def _format(function: Any, tensor: torch.Tensor, *args: Any) -> Any:
+    residence.will_read([tensor])
+    return _usual(function, (tensor, *args), {})
+
+
+def _size(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if residence.offload:
+        residence.will_take_numbers(args[1:])
+    return function(*args, **kwargs)
 
 
 def _device(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -92,6 +108,8 @@ _SPECIAL: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((_Tensor.backward, torch.autograd.backward, torch.autograd.grad), _plain),
     **dict.fromkeys(_by_name(_VIEWS), _view),
     **TRANSFERS,
+    **dict.fromkeys((_Tensor.size, _Tensor.stride), _size),
+    _Tensor.__format__: _format,
     torch.device: _device,
     **dict.fromkeys((torch._VF._pack_padded_sequence, torch._VF._pad_packed_sequence), _pack),
     _Tensor.device.__get__: _answering(GPU),
@@ -128,8 +146,11 @@ def _usual(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if kwargs.get("device") is not None:
         if names_gpu(kwargs["device"]):
             return on_device(_on_cpu, (function, args, kwargs), {})
+        residence.will_read([*args, *kwargs.values()])
         return on_host(function, args, kwargs)
     if not (_has_device_tensor(args) or (kwargs and _has_device_tensor(kwargs.values()))):
+        if residence.offload and function is _Tensor.__getitem__:
+            residence.will_take_numbers(args[1:])
         return on_host(function, args, kwargs)
     if fused := FUSED.get(function):
         return fused(*args, **kwargs)

@@ -119,6 +119,6 @@ def address_of(tensor: torch.Tensor) -> int:
     return int(address + tensor.storage_offset() * tensor.element_size())
 
 
-torch.UntypedStorage.block = None
+torch.UntypedStorage.block = torch.UntypedStorage.remote = None
 torch.UntypedStorage.is_page_locked = False
 torch.UntypedStorage.is_hollow = False

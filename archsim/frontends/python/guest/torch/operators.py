@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import client
-from . import origin, reports, sharing
+from . import origin, reports, residence, sharing
 from .describe import allows_tf32, changed_by, describe, precision_of, scan
 from .memory import address_of, adopt, is_on_device
 from .results import computed_by, in_wider_types
@@ -52,6 +52,7 @@ class _Operator:
         self.is_view = bool(operator.is_view) or name in _NO_WORK or torch.Tag.inplace_view in operator.tags
         self.is_free = name in _FREE or space in ("profiler", "prim")
         self.allocates = bool(_ALLOCATING.fullmatch(name))
+        self.resizes = name.startswith("resize_")
         self.reads_value = name == "_local_scalar_dense"
         self.waits = bool(_SIZED_BY_VALUES.fullmatch(name))
         self.has_indices, self.precision = bool(_INDEXING.search(name)), precision_of(name)
@@ -73,6 +74,14 @@ class _Operator:
         finally:
             _pop(None)
 
+    def _on_cpu(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self.compute(*args, **kwargs)
+        except NotImplementedError as error:
+            if "not implemented for '" not in str(error) or not self.can_widen(args):
+                raise
+            return in_wider_types(self.compute, args, kwargs)
+
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         key: list[Any] = [self, *kwargs]
         tensors: list[torch.Tensor] = []
@@ -81,12 +90,13 @@ class _Operator:
         if tensors and not any(map(is_on_device, tensors)):
             return self.compute(*args, **kwargs)
         sharing.catch_up(tensors)
-        try:
-            returned = self.compute(*args, **kwargs)
-        except NotImplementedError as error:
-            if "not implemented for '" not in str(error) or not self.can_widen(args):
-                raise
-            returned = in_wider_types(self.compute, args, kwargs)
+        if residence.offload is None:
+            returned = self._on_cpu(args, kwargs)
+        elif self.allocates:
+            residence.offload.leave_unwritten(returned := self.compute(*args, **kwargs))
+        else:
+            on_cpu = functools.partial(self._on_cpu, args, kwargs)
+            returned = residence.offload.compute(self.operator, on_cpu, args, kwargs, key, tensors)
         operands = len(tensors)
         scan((returned if self.returns else changed_by(self.operator, args, kwargs),), key, tensors)
         for result in tensors[operands:]:
@@ -123,6 +133,8 @@ class _Operators(TorchDispatchMode):
                 return known.in_parts(self, args, kwargs)
             if known.is_view or known.is_free or not state.on_device:
                 state.views += not known.is_free
+                if known.resizes:
+                    residence.will_write(args[:1])
                 return operator._op(*args, **(kwargs or {}))
             return known(args, kwargs or {})
 

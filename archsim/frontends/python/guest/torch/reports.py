@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .. import client
-from . import origin
+from . import origin, residence
 from .describe import describe_named, scan
 from .memory import address_of, storage_of
 from .state import state
@@ -67,6 +67,7 @@ def _indices(tensors: list[torch.Tensor]) -> bytes:
                 (size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
             )
             if (span := (last + 1) * tensor.element_size()) <= _MOST_INDEX_BYTES:
+                residence.will_read([tensor])
                 parts += array("Q", (number, span)).tobytes(), ctypes.string_at(tensor.data_ptr(), span)
     return b"".join(parts)
 

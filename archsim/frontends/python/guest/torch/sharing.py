@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from .. import client
-from . import origin
+from . import origin, residence
 from .memory import Block, allocator, storage_of
 
 _OWN_USERS = ("torch", "transformers", "safetensors", "accelerate")
@@ -22,18 +22,21 @@ _OWN_USERS = ("torch", "transformers", "safetensors", "accelerate")
 DLPACK_CUDA, _DLPACK_HEADER, _DLPACK_OFFSET = 2, 32, 40
 """From dlpack.h: the type of device, where a versioned tensor starts, and where its `byte_offset` is."""
 _foreign_calls = ctypes.c_uint64.in_dll(client.native, "archsim_call_count")
-_calls_seen = 0
+_calls_seen = _waits = 0
+_is_mirrored = bool(client.SETTINGS.get("real_gpu"))
 _is_used = False
 
 
 class _SharedBlock(Block):
-    __slots__ = ("owner",)
+    __slots__ = ("fetched", "owner")
     is_shared = True
 
     def __init__(self, address: int, size: int, owner: Any = None) -> None:
         """With an `owner`, the memory is that object's."""
         global _is_used
         self.address, self.size, self.owner, _is_used = address, size, owner, True
+        self.fetched = -1
+        """At which of the waits for the device."""
         allocator.allocated += size * (owner is None)
 
     def __del__(self, tell: Any = client.tell, is_ending: Any = sys.is_finalizing) -> None:
@@ -55,12 +58,25 @@ def _storage_at(address: int, size: int) -> Any:
 
 def catch_up(tensors: list[torch.Tensor]) -> None:
     """torch computes at once, so kernels that may use the same memory must have finished."""
-    global _calls_seen
-    if _is_used and _foreign_calls.value != _calls_seen:
-        blocks = (storage_of(tensor).block for tensor in tensors)
-        if any(block and block.is_shared for block in blocks):
+    global _calls_seen, _waits
+    if not _is_used or (_foreign_calls.value == _calls_seen and not _is_mirrored):
+        return
+    if shared := [(each, block) for each in tensors if (block := storage_of(each).block) and block.is_shared]:
+        if _foreign_calls.value != _calls_seen:
             client.call("cudaDeviceSynchronize")
-            _calls_seen = _foreign_calls.value
+            _waits += 1
+        for tensor, block in shared:
+            if block.fetched != _waits or block.owner is not None:  # several storages can have one owner
+                block.fetched = _waits
+                _use(block.address, block.size)
+                residence.will_write([tensor])
+        _calls_seen = _foreign_calls.value
+
+
+def _use(address: int, size: int) -> None:
+    """A real GPU may have later bytes than this process sees, and must be given those that it writes."""
+    if _is_mirrored:
+        client.native.cuArchsimUse(ctypes.c_uint64(address), ctypes.c_uint64(size))
 
 
 def device_address(tensor: torch.Tensor) -> int:
@@ -68,6 +84,8 @@ def device_address(tensor: torch.Tensor) -> int:
     if not storage.block.is_shared and (size := storage.nbytes()):
         address = client.ask("cudaMalloc", size)
         inside = _storage_at(address, size)
+        residence.will_write([tensor])
+        _use(address, size)
         if not storage.is_hollow:
             ctypes.memmove(inside.data_ptr(), storage.data_ptr(), size)
         storage._swap_data_ptr_(inside)
@@ -81,6 +99,8 @@ def data_pointer(function: Any, tensor: torch.Tensor) -> int:
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     is_own = frame.f_globals.get("__name__", "").partition(".")[0] in _OWN_USERS
+    if is_own and frame.f_globals["__name__"].startswith("safetensors"):
+        residence.will_read([tensor])
     return int(function(tensor)) if is_own or not storage_of(tensor).block else device_address(tensor)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import reports, sharing
+from . import reports, residence, sharing
 from .memory import Block, adopt, is_on_device, storage_of
 from .operators import on_device, on_host
 
@@ -48,6 +48,7 @@ def _moved(tensor: torch.Tensor, to_device: bool, non_blocking: bool = False, **
     if torch.is_grad_enabled() and tensor.requires_grad:
         return _Move.apply(tensor, to_device, {"non_blocking": non_blocking, **options})
     sharing.catch_up([tensor])
+    residence.will_read([tensor])
     moved = on_host(
         tensor.to, (), {"copy": True, **{name: each for name, each in options.items() if each is not None}}
     )
@@ -103,6 +104,8 @@ def _copy(function: Function, tensor: torch.Tensor, source: Any, non_blocking: b
     if to_device == from_device or not isinstance(source, _Tensor):
         return (on_device if to_device else on_host)(function, (tensor, source), {})
     sharing.catch_up([tensor, source])
+    residence.will_read([source])
+    residence.will_overwrite(tensor)
     on_host(function, (tensor, source), {})
     inside, outside = (tensor, source) if to_device else (source, tensor)
     reports.copy(inside, to_device, outside, waits=not non_blocking)
@@ -114,6 +117,7 @@ def _read(function: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -
     if is_on_device(tensor) and tensor.layout is torch.strided:
         reports.copy(tensor, to_device=False)
         sharing.catch_up([tensor])
+    residence.will_read([tensor])
     return on_host(function, (tensor, *args), kwargs)
 
 
@@ -129,6 +133,7 @@ def _from_data(function: Function, *args: Any, device: Any = None, **kwargs: Any
     )
     if isinstance(data, _Tensor) and is_on_device(data) and wanted:
         return on_device(function, args, kwargs)
+    residence.will_read([data])
     wants_gradient, pins = kwargs.pop("requires_grad", False), kwargs.pop("pin_memory", False)
     made = on_host(function, args, {**kwargs, "device": "cpu" if wanted else device})
     storage_of(made).is_page_locked |= pins
@@ -142,6 +147,13 @@ def pinned(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
             tensor = on_host(tensor.clone, (), {})
             storage_of(tensor).is_page_locked = True
     return tensor
+
+
+def _location(storage: Any) -> str | None:
+    """torch asks this of each storage that it is about to save."""
+    if residence.offload:
+        residence.offload.fetch_storage(storage)
+    return "cuda:0" if storage.block else None
 
 
 def _load(storage: Any, location: str) -> Any:
@@ -168,4 +180,4 @@ TRANSFERS: dict[Any, Function] = {
 def install() -> None:
     _Tensor.pin_memory = pinned
     _Tensor.is_pinned = lambda tensor, device=None: storage_of(tensor).is_page_locked
-    torch.serialization.register_package(0, lambda storage: "cuda:0" if storage.block else None, _load)
+    torch.serialization.register_package(0, _location, _load)

@@ -1,0 +1,52 @@
+"""Where the host's code is about to use device tensors' values, which a real GPU may hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .describe import scan
+from .memory import storage_of
+
+if TYPE_CHECKING:
+    from .offload import Offload
+
+offload: Offload | None = None
+
+
+def will_read(values: Iterable[Any]) -> None:
+    """Of the tensors among them, in lists too."""
+    if offload:
+        offload.fetch(_tensors(values))
+
+
+def will_write(values: Iterable[Any]) -> None:
+    if offload:
+        offload.fetch(tensors := _tensors(values))
+        offload.invalidate(tensors)
+
+
+def will_overwrite(tensor: Any) -> None:
+    if offload:
+        if tensor.is_contiguous() and tensor.nbytes == storage_of(tensor).nbytes():
+            storage_of(tensor).remote = None
+        will_write([tensor])
+
+
+def will_take_numbers(values: Iterable[Any]) -> None:
+    """torch takes a tensor of one element wherever it wants a number, and reads it unseen."""
+    for value in values if offload else ():
+        if isinstance(value, torch.Tensor):
+            will_read([value] if value.numel() == 1 else ())
+        elif isinstance(value, (list, tuple)):
+            will_take_numbers(value)
+        elif isinstance(value, slice):
+            will_take_numbers((value.start, value.stop, value.step))
+
+
+def _tensors(values: Iterable[Any]) -> list[Any]:
+    tensors: list[Any] = []
+    scan(values, [], tensors)
+    return tensors

@@ -91,7 +91,9 @@ def _settings(group: Settings, path: str, heading: str) -> Iterator[tuple[str, s
             yield from _settings(getattr(group, name), f"{key}.", own)
         else:
             value = values[name]
-            default = "" if value is None else f"`{str(value).lower() if isinstance(value, bool) else value}`"
+            default = (
+                "" if value in (None, "") else f"`{str(value).lower() if isinstance(value, bool) else value}`"
+            )
             yield heading, key, default, field
 
 

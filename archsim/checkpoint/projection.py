@@ -64,7 +64,7 @@ class _NoExecutor:
     def prefers_gpu(self, launch: Launch) -> bool:
         return False
 
-    def enqueue(self, launch: Launch, observer: Observer | None = None) -> None:
+    def enqueue(self, launch: Launch, observer: Observer | None, obstacle: str = "") -> None:
         raise AssertionError("a projection executes nothing")
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:

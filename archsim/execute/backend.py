@@ -98,10 +98,11 @@ class Executor(Protocol):
     def prefers_gpu(self, launch: Launch) -> bool:
         """If so, it should not be given an observer that would keep it from a real GPU."""
 
-    def enqueue(self, launch: Launch, observer: Observer | None = None) -> QueuedRun | None:
+    def enqueue(self, launch: Launch, observer: Observer | None, obstacle: str = "") -> QueuedRun | None:
         """Puts it behind what a real GPU has been given, or else leaves it for `start`.
 
-        No launch may be unfinished on the host. Copies and fills take effect after what is queued.
+        Copies and fills take effect after what is queued. `obstacle` is the caller's reason for the host, and
+        completes "The launch ...". There must be one while a launch is unfinished there.
         """
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:

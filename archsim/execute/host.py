@@ -73,7 +73,7 @@ class HostExecutor:
     def prefers_gpu(self, launch: Launch) -> bool:
         return False
 
-    def enqueue(self, launch: Launch, observer: Observer | None = None) -> QueuedRun | None:
+    def enqueue(self, launch: Launch, observer: Observer | None, obstacle: str = "") -> QueuedRun | None:
         return None
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:

@@ -100,8 +100,8 @@ class _Zone:
         return None
 
     def take_at(self, start: int, end: int) -> bool:
-        """The granule of slack before the first gap can be had with it."""
-        first = self.start if start == self.start - GRANULE_BYTES else start
+        """The granules before the first gap can be had with it."""
+        first = max(start, self.start)
         index = bisect.bisect(self.gaps, (first, math.inf)) - 1
         if index < 0 or not first < end <= self.gaps[index][1]:
             return False
@@ -190,7 +190,7 @@ class DeviceMemory:
 
     def allocate_at(self, address: int, size: int) -> bool:
         """Device memory among the addresses of any kind, if they are free."""
-        is_inside = ARENA_BASE < address < ARENA_BASE + ARENA_BYTES
+        is_inside = ARENA_BASE <= address < ARENA_BASE + ARENA_BYTES
         if is_free := is_inside and self._zone_at(address).take_at(address, address + _footprint(size)):
             self._admit(Allocation(address, size, Kind.DEVICE))
         return is_free
@@ -225,6 +225,7 @@ class DeviceMemory:
         zone = self._zone_at(address)
         gap_start, gap_end = zone.give_back(max(address, zone.start), end)
         first, last = granules_around(address, end)
+        first = max(first, zone.start - GRANULE_BYTES)
         if gap_start > zone.start:
             first = max(first, granules_around(gap_start, gap_start)[1])
         if gap_end < zone.end:

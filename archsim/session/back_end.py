@@ -117,7 +117,7 @@ class BackEnd:
             self.check()
 
         self._gpu = self._account.enter_context(contextlib.closing(RealGpu(driver, heartbeat)))
-        self._checks = [Watchdog(self._gpu.queue, self._config.limits.deadlock_timeout).check]
+        self._checks = [Watchdog(driver, self._gpu.queue, self._config.limits.deadlock_timeout).check]
 
     def _statistics(self) -> Stats:
         gpu, executor = self._gpu, self._executor

@@ -229,16 +229,16 @@ class Execution:
         self._finish(job)
 
     def _enqueue(self, job: Job, launch: Launch) -> QueuedRun | None:
-        if not self._memory.is_mirrored or job.recording or (job.detailed and self.regions_stay_on_host):
+        if not self._memory.is_mirrored or job.remainder:
             return None
-        if (
-            job.remainder
-            or self.waiting
-            or self.engine_is_busy()
-            or any(each.remainder for _, each in self._ready)
-        ):
-            return None
-        return self._executor.enqueue(launch, job.observer())
+        obstacle = ""
+        if job.recording:
+            obstacle = "is traced for a region"
+        elif job.detailed and self.regions_stay_on_host:
+            obstacle = "is in a region that is being saved"
+        elif self.waiting or self.engine_is_busy() or any(each.remainder for _, each in self._ready):
+            obstacle = "runs beside a launch on the host"
+        return self._executor.enqueue(launch, job.observer(), obstacle)
 
     def _fly(self, job: Job, run: QueuedRun | None) -> None:
         job.in_flight = True

@@ -87,10 +87,25 @@ def test_a_gpu_that_is_large_enough_runs_them(gpu):
     assert result.told["launches"]["gpu"] >= (1 if gpu.is_real else 4)
 
 
+def test_a_kernel_is_given_fewer_registers_where_its_block_would_not_fit(gpu):
+    result = gpu.case("crowded", overrides={"gpu.sm.registers": 1 << 18})
+    assert result.told["launches"] == {"gpu": 1, "host": 0}
+
+
 def test_everything_runs_on_the_host_while_the_data_does_not_fit(small_gpu):
     result = small_gpu.case("outgrowing")
     assert result.reasons == {"add": "has data that does not fit the real GPU"}
     assert result.told["launches"] == {"gpu": 2, "host": 2}
+
+
+def test_torch_goes_on_without_the_gpu_when_its_tensors_do_not_fit(small_gpu, tmp_path):
+    script = "import torch\nsmall = torch.ones(4, device='cuda') * 3\n"
+    script += "for size in (1, 25 << 20, 1):\n    small += torch.ones(size, device='cuda').max()\n"
+    (tmp_path / "large.py").write_text(script + "print(small.tolist())")
+    result = small_gpu.run(tmp_path / "large.py")
+    assert result.stdout == "[6.0, 6.0, 6.0, 6.0]\n", result.stderr
+    assert (result.told["operators"]["gpu"], result.told["operators"]["host"]) == (5, 6)
+    assert "did not fit the real GPU" in result.stats["notes"][0]
 
 
 @pytest.mark.parametrize("hint", ["rot*, nothing", ["rotate", " nothing "]])

@@ -1,5 +1,6 @@
 """A program prints the same whichever back end fast-forwards it, and wherever its regions are."""
 
+import json
 import re
 from pathlib import Path
 
@@ -159,12 +160,53 @@ def test_the_api_behaves_as_documented(gpu, source, case):
 @pytest.mark.parametrize(
     "build", ["atomics", "memory", "synchronization", "calls -lineinfo", "calls -G", "wmma", "libraries"]
 )
-def test_a_conformance_program_passes_all_its_checks(gpu, build, tmp_path):
+def test_a_conformance_program_passes_all_its_checks(gpu, on_host, build, cuda_file):
     name, *flags = build.split()
-    source = TESTS / "ptx" / "semantics" / "programs" / f"{name}.cu"
-    described = tmp_path / "workload.yaml"
-    described.write_text(f"sources: [{source}]\nflags: {['--extended-lambda', '-O0', *flags]}\n")
+    source, flags = (
+        TESTS / "ptx" / "semantics" / "programs" / f"{name}.cu",
+        ["-w", "--extended-lambda", "-O0", *flags],
+    )
+    described = cuda_file(
+        f"sources: [{json.dumps(str(source))}]\nflags: {json.dumps(flags)}\n", "workload.yaml"
+    )
     result = gpu.run(described, overrides={"managed.mode": "ideal"})
     assert re.fullmatch(r"([1-9]\d*) of \1 checks passed\n", result.stdout), result.stdout
     assert result.told["launches"]["gpu"]
     assert not [reason for reason in result.reasons.values() if "refused" in reason or "define" in reason]
+    if name in ("calls", "memory") and not gpu.is_real:
+        assert instructions(result) == instructions(on_host(described))
+
+
+def instructions(result):
+    return [row["warp_instructions"] for row in result.kernels]
+
+
+LINKED_PART = """
+static __device__ int own = NUMBER;
+static __shared__ int staged[32];
+static __device__ __noinline__ int scaled(int x) { return staged[x] = own * x; }
+__device__ int partNUMBER(int x) { return scaled(x) + staged[x]; }
+"""
+LINKED_MAIN = """
+#include <cstdio>
+__device__ int part2(int), part5(int), total;
+__global__ void both() {
+  asm volatile("{ .reg .pred p; setp.ge.u32 p, %0, 24; @p exit; }" ::"r"(threadIdx.x));
+  atomicAdd(&total, part2(threadIdx.x) + part5(threadIdx.x));
+}
+int main() {
+  int found;
+  both<<<3, 64>>>();
+  cudaMemcpyFromSymbol(&found, total, sizeof found);
+  printf("%d\\n", found);
+}
+"""
+
+
+def test_linked_files_keep_their_own_names_and_a_guarded_exit_is_counted(gpu, on_host, cuda_file):
+    files = [cuda_file(LINKED_PART.replace("NUMBER", number), f"part{number}.cu") for number in "25"]
+    sources = json.dumps([*map(str, files), str(cuda_file(LINKED_MAIN))])
+    described = cuda_file(f"sources: {sources}\nflags: [-rdc=true]\n", "workload.yaml")
+    result = gpu.run(described)
+    assert (result.stdout, result.reasons) == (f"{3 * 2 * (2 + 5) * sum(range(24))}\n", {})
+    assert instructions(result) == instructions(on_host(described))

@@ -91,9 +91,9 @@ class Journal(ABC):
     def prefers_gpu(self, launch: Launch) -> bool:
         return self._executor.prefers_gpu(launch)
 
-    def enqueue(self, launch: Launch, observer: Observer | None = None) -> QueuedRun | None:
+    def enqueue(self, launch: Launch, observer: Observer | None, obstacle: str = "") -> QueuedRun | None:
         """While it is active, each launch must finish before the next begins."""
-        return None if self._active else self._executor.enqueue(launch, observer)
+        return None if self._active else self._executor.enqueue(launch, observer, obstacle)
 
     def trace(self, launch: Launch, origin_ps: int, observer: Observer | None = None) -> TracedRun:
         return self._executor.trace(launch, origin_ps, observer)

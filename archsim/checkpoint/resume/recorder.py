@@ -67,7 +67,9 @@ class ResumeRecorder(Journal):
             Piece(address=address, size=len(new), fingerprint=fingerprint(new)) for address, _, new in changes
         ]
         before = self._memory.used_bytes()
-        queued = self._executor.enqueue(launch, observer) if self.prefers_gpu(launch) else None
+        queued = self._executor.enqueue(
+            launch, observer, "" if self.prefers_gpu(launch) else "is traced for a region"
+        )
         run = queued or self._executor.start(launch, time_ps, observer)
         workspace = self._memory.used_bytes() - before
         return cast(

@@ -20,14 +20,16 @@ if TYPE_CHECKING:
     from archsim.runtime.commands import Dim3, Pitched
 
 OUT_OF_MEMORY, NOT_READY, TIMEOUT = 2, 600, 702
-_STICKY = frozenset({700, TIMEOUT, 710, *range(714, 720)})
+_STICKY = frozenset({226, 700, TIMEOUT, 710, *range(714, 720), 721, 810, 911})
 """After these, the process can use the GPU no more."""
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 _OLDEST_DRIVER = 13000
 _SM_COUNT, _MAJOR, _MINOR, _COOPERATIVE, _MOST_SHARED, _VIRTUAL_MEMORY = 16, 75, 76, 95, 97, 102
-_MOST_THREADS, _STATIC_SHARED, _REGISTERS, _MOST_DYNAMIC_SHARED = 0, 1, 4, 8
+_MOST_THREADS, _STATIC_SHARED, _MOST_DYNAMIC_SHARED = 0, 1, 8
 _PINNED, _ON_DEVICE, _READ_WRITE = 1, 1, 3
 _STACK_LIMIT = 0
+_PROPERTIES, _ACCESS = struct.Struct("<4i2Q"), struct.Struct("<3i")
+"""`CUmemAllocationProp` and `CUmemAccessDesc`."""
 _Word = ctypes.c_uint64
 
 
@@ -62,7 +64,7 @@ class Function:
         self.pointers = (_Word * (len(offsets) + 1))(
             *(ctypes.addressof(self.arguments) + at for at in offsets)
         )
-        self.most_threads = self.static_shared_bytes = self.registers = self.dynamic_shared_bytes = 0
+        self.most_threads = self.static_shared_bytes = self.dynamic_shared_bytes = 0
 
 
 class Driver:
@@ -115,8 +117,8 @@ class Driver:
         if before := call(self._driver.ctxGetCurrent):
             self._later(self._driver.ctxSetCurrent, before)
         self.bind()
-        self._properties = struct.pack("<4i2Q", _PINNED, 0, _ON_DEVICE, device.value, 0, 0)
-        self._access = struct.pack("<3i", _ON_DEVICE, device.value, _READ_WRITE)
+        self._properties = _PROPERTIES.pack(_PINNED, 0, _ON_DEVICE, device.value, 0, 0)
+        self._access = _ACCESS.pack(_ON_DEVICE, device.value, _READ_WRITE)
         if GRANULE_BYTES % (unit := self._ask("cuMemGetAllocationGranularity", self._properties, 0)):
             raise Unusable(f"{self.name} maps memory in units of {unit} bytes, which do not divide 2 MiB")
         self._stream = call(runtime.streamCreateWithFlags, runtime.streamNonBlocking)
@@ -200,9 +202,9 @@ class Driver:
         return Function(module, self._call(self._driver.moduleGetFunction, module, name), offsets, size)
 
     def read_attributes(self, function: Function) -> None:
-        function.most_threads, function.static_shared_bytes, function.registers = (
+        function.most_threads, function.static_shared_bytes = (
             self._call(self._driver.funcGetAttribute, attribute, function.handle)
-            for attribute in (_MOST_THREADS, _STATIC_SHARED, _REGISTERS)
+            for attribute in (_MOST_THREADS, _STATIC_SHARED)
         )
 
     def variable(self, module: int, name: str) -> int:

@@ -19,9 +19,7 @@ WINDOW_BYTES = 512 << 30
 """So much of each kind of memory's addresses is reserved."""
 COUNTERS = ARENA_BASE + WINDOW_BYTES - GRANULE_BYTES
 """A granule of archsim's own. It has one address in every run, so that the driver's cache knows the code."""
-_WINDOWS = [
-    (base + GRANULE_BYTES, base + WINDOW_BYTES) for base in (ARENA_BASE, HOST_VISIBLE_BASE, PINNED_BASE)
-]
+_WINDOWS = [(base, base + WINDOW_BYTES) for base in (ARENA_BASE, HOST_VISIBLE_BASE, PINNED_BASE)]
 _MOST_BYTES = 64 << 20
 """Of one mapping, which can only be given back whole."""
 

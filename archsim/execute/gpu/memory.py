@@ -78,7 +78,7 @@ class MirroredMemory(LazyMemory):
         return self._gpu.driver.lost is not None
 
     @property
-    def has_pinned_copies(self) -> bool:
+    def has_pinned_in_reach(self) -> bool:
         return bool(self._named or self._found)
 
     def allocate_at(self, address: int, size: int) -> bool:
@@ -126,12 +126,8 @@ class MirroredMemory(LazyMemory):
     def copy(self, command: Copy) -> None:
         source, destination, extent = command.source, command.destination, command.extent
         if 0 not in extent:
-            if (
-                source
-                and destination
-                and not self.before_copy
-                and self._runs_on_gpu(destination, extent, source)
-            ):
+            may_go = not self.before_copy
+            if may_go and source and destination and self._runs_on_gpu(destination, extent, source):
                 with contextlib.suppress(Lost):
                     if extent[1:] == (1, 1):
                         self._gpu.driver.copy(destination.address, source.address, extent[0])
@@ -189,19 +185,24 @@ class MirroredMemory(LazyMemory):
 
     def to_gpu(self, arguments: Sequence[int], loads_pointers: bool) -> bool:
         """Readies the GPU for a launch with these words of arguments. False if the data does not fit."""
-        pinned: list[Span] = []
-        if named := [
+        named = [
             whole for word in arguments if PINNED_BASE <= word < _ARENA_END for whole in self._around(word)
-        ]:
-            self._expose(named, self._named)
-        if not self._push():
-            return False
-        if named or loads_pointers:
-            pinned = [*self._named, *self._found] if loads_pointers else list(self._named)
-        if self._shared.held and self._push_shared(pinned) and loads_pointers:
-            return self.to_gpu(arguments, loads_pointers)  # what moved points to more
-        self._current.take()
-        return True
+        ]
+        for whole in named:
+            self._named.add(*_span_of(whole))
+        while self._push():
+            pinned = [*self._named, *self._found] if loads_pointers else list(self._named) if named else []
+            if lacking := [gap for part in pinned for gap in self._shared.held.gaps(*part)]:
+                for gap in lacking:
+                    self._new_shared.add(*gap)
+                continue
+            if self._shared.held:
+                self._note_uploads(self._shared.push(pinned))
+            # What has just moved can point to more.
+            if not loads_pointers or pinned == [*self._named, *self._found]:
+                self._current.take()
+                return True
+        return False
 
     def to_host(self) -> None:
         """Comes before a kernel runs on the host."""
@@ -247,11 +248,6 @@ class MirroredMemory(LazyMemory):
         self._gpu_leads, self._too_much = True, 0
         return True
 
-    def _push_shared(self, pinned: list[Span]) -> bool:
-        """Returns whether that has shown more pinned memory to be in reach."""
-        self._note_uploads(self._shared.push(pinned))
-        return bool(self._new_shared)
-
     def _give_new(self) -> None:
         blank = Ranges([*self._new, *self._new_shared])
         for start, end in list(blank):
@@ -280,24 +276,19 @@ class MirroredMemory(LazyMemory):
             self._doubted.add(*part)
 
     def _note_uploads(self, spans: list[Span]) -> None:
-        shift, end = self._copy.shift, self.end_of(Kind.PINNED)
-        for first, last in spans:
-            self.rewritten.add(first, last)
+        shift, unit_bits = self._copy.shift, ALIGNMENT.bit_length() - 1
+        for start, end in spans:
+            self.rewritten.add(start, end)
             if self.used_bytes(Kind.PINNED):
                 words = _host.words_between(
-                    first + shift, last + shift, PINNED_BASE, end, ALIGNMENT.bit_length() - 1
+                    start + shift, end + shift, PINNED_BASE, self.end_of(Kind.PINNED), unit_bits
                 )
-                self._expose(filter(None, map(self.find, words)), self._found)
+                for whole in filter(None, map(self.find, words)):
+                    self._found.add(*_span_of(whole))
 
     def _around(self, pointer: int) -> Iterator[Allocation]:
         """A pointer can be to an array's end."""
         return filter(None, (self.find(pointer), self.find(pointer - 1)))
-
-    def _expose(self, pinned: Iterable[Allocation], among: Ranges) -> None:
-        for part in map(_span_of, pinned):
-            among.add(*part)
-            for gap in self._shared.held.gaps(*part):
-                self._new_shared.add(*gap)
 
     def _runs_on_gpu(self, destination: Pitched, extent: Dim3, source: Pitched | None = None) -> bool:
         """If so, the GPU is ready for it."""

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from archsim.cache import cached_bytes, content_key
-from archsim.execute.gpu.driver import Lost
+from archsim.execute.gpu.driver import DriverError, Lost
 from archsim.ptx.export.counting import COUNTER_BYTES
 from archsim.resources import PACKAGE
 from archsim.toolchain import toolkit_version
@@ -40,6 +40,10 @@ _SERVICES = {"report": 7, "digest": 2, "fill": 8, "delay": 1}
 _MOST_FILL_BLOCKS = 4096
 _DELAY_CYCLES = 100_000
 _SPIN_SECONDS, _NAP_SECONDS, _QUERY_SECONDS, _SLICE_SECONDS = 0.002, 0.0001, 0.002, 0.05
+
+
+class Refused(DriverError):
+    """A launch did not begin, as when there is no room for its local memory."""
 
 
 class Flight:
@@ -99,7 +103,10 @@ class Queue:
                 self._serve("delay", _ONE, _ONE, _DELAY_CYCLES)
                 driver.record(flight.events[0])
             shape = launch.grid, launch.block, launch.parameters, launch.dynamic_shared_bytes
-            driver.launch(function, *shape, launch.cooperative)
+            try:
+                driver.launch(function, *shape, launch.cooperative)
+            except DriverError as error:
+                raise (error if driver.lost else Refused("launch", error.status, error.text)) from None
             if flight.events:
                 driver.record(flight.events[1])
             rows = (counting.rows, counting.row_bytes // COUNTER_BYTES) if counting else (0, 0)

@@ -16,6 +16,7 @@ from archsim.runtime.faults import DeviceFault, FaultKind
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from archsim.execute.gpu.driver import Driver
     from archsim.execute.gpu.queue import Flight, Queue
     from archsim.ptx.export import Counting
     from archsim.runtime.commands import Launch
@@ -83,22 +84,30 @@ def fault_of(launch: Launch, lost: Lost) -> DeviceFault | ArchsimError:
 
 
 class Watchdog:
-    """A launch that waits for the host or another stream would never end on the GPU."""
+    """Looks for what no launch's own wait would report."""
 
-    def __init__(self, queue: Queue, timeout: float) -> None:
-        self._queue, self._timeout = queue, timeout
+    def __init__(self, driver: Driver, queue: Queue, timeout: float) -> None:
+        self._driver, self._queue, self._timeout = driver, queue, timeout
         self._flight: Flight | None = None
         self._since = 0.0
 
     def check(self) -> None:
-        if not self._queue.has_polled:
-            return
+        if self._driver.lost:
+            if not self._queue.running:
+                raise self._driver.lost
+        elif self._queue.has_polled:
+            self._check_polling()
+
+    def _check_polling(self) -> None:
+        """A launch that waits for the host or another stream would never end."""
         flight, now = self._queue.running, time.monotonic()
         if flight is not self._flight:
             self._flight, self._since = flight, now
         elif flight and flight.polling_kernel and now - self._since > self._timeout:
-            raise ArchsimError(
-                f"kernel {flight.polling_kernel} polls memory, and has run on the real GPU for "
-                f"{self._timeout:g} s (limits.deadlock_timeout). If it waits for the host or another stream, "
-                "name it in fast_forward.on_host. If it only takes long, name it in fast_forward.on_gpu"
-            )
+            with contextlib.suppress(Lost):
+                self._driver.is_idle()
+                raise ArchsimError(
+                    f"kernel {flight.polling_kernel} polls memory, and has run on the real GPU for "
+                    f"{self._timeout:g} s (limits.deadlock_timeout). If it waits for the host or another "
+                    "stream, name it in fast_forward.on_host. If it only takes long, in fast_forward.on_gpu"
+                )

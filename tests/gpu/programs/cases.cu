@@ -141,6 +141,20 @@ CASE(pinned) {
   }
 }
 
+// The very first launch finds pinned memory through a table that is itself pinned.
+CASE(pinned_table) {
+  int **table, **arrays = device_array<int*>(2), *far, *values = counting_array(32);
+  OK(cudaMallocHost(&table, 2 * sizeof(int*)));
+  OK(cudaMallocHost(&far, kBytes));
+  std::fill_n(far, kInts, 7);
+  table[0] = far + kInts - 32, table[1] = values;
+  add_through<<<1, 32>>>(table);
+  OK(cudaMemcpy(arrays, table, 2 * sizeof(int*), cudaMemcpyDefault));
+  add_through<<<1, 32>>>(arrays);
+  OK(cudaDeviceSynchronize());
+  EXPECT_EQ(far[kInts - 1], 7 + 2 * 32);
+}
+
 __global__ void wait_for(volatile int* flag) {
   while (!*flag) {
   }
@@ -203,6 +217,21 @@ CASE(demands) {
   expect_all(values, kCount, [](int i) { return kCount - i; });
   expect_all(ring, 216 * 512, [](int i) { return (i + 216 * 512 - 32) % (216 * 512) + 1; });
   EXPECT_EQ(fetch(few), 32 * 33 / 2 + 1);
+}
+
+// With 96 values live, ptxas would give each thread more registers than a block of 1,024 can have.
+__global__ void crowd(int* values, int rounds) {
+  int live[96];
+  for (int i = 0; i < 96; ++i) live[i] = values[i * 1024 + threadIdx.x];
+  for (int round = 0; round < rounds; ++round)
+    for (int i = 0; i < 96; ++i) live[i] += live[(i + 1) % 96] & round;
+  for (int i = 0; i < 96; ++i) values[i * 1024 + threadIdx.x] = live[i] + 1;
+}
+
+CASE(crowded) {
+  int* values = counting_array(96 * 1024);
+  crowd<<<1, 1024>>>(values, 1);
+  expect_all(values, 96 * 1024, [](int i) { return i + 2; });
 }
 
 // For a while, there are 100 MiB.

@@ -45,6 +45,7 @@ class Workload:
     legacy_header: bool = False
     directory: Path | None = None
     """Where it runs. None is the current directory."""
+    trace_on_host: bool = field(default=False, kw_only=True)
     file: Path | None = None
     """The YAML file that describes it."""
     sampling: Document | None = None
@@ -102,6 +103,9 @@ class WorkloadFile(Settings):
     executable: Text | None = setting(None, "A program or launcher script to run, in place of `sources`.")
     flags: Words = setting((), "More options for nvcc.")
     legacy_header: bool = setting(False, "Supply what older programs use and CUDA 12 and 13 removed.")
+    trace_on_host: bool = setting(
+        False, "Set `fast_forward.trace_on_host`, for a program that measures caches."
+    )
     arguments: Words = setting((), "The program's arguments, unless the command line gives some.")
     environment: Variables = setting({}, "Environment variables to add.")
     directory: Text | None = setting(None, "Where the program runs. By default, the current directory.")
@@ -184,6 +188,7 @@ def read_workload(path: Path) -> Workload:
         environment={name: value or "" for name, value in given.environment.items()},
         regions=tuple(spec for spec, _ in listed_specs(document.under("regions"))) if given.regions else (),
         legacy_header=given.legacy_header,
+        trace_on_host=given.trace_on_host,
         directory=directory,
         file=path,
         sampling=document.under("sampling") if given.sampling else None,

@@ -76,7 +76,7 @@ def waits_for_memory(program: Program) -> bool:
             if in_callees and any(each.opcode == "call" for each in body):
                 return True
             is_fenced = any(effects.is_fence(each) and not each.has("cta") for each in body)
-            changing = {register.name for each in body for register in each.writes}
+            changing = _changing(loop)
             for each in body & _sources(routine, _conditions(loop)):
                 if each.opcode == "atom":
                     if each in observers and _can_repeat(each, changing):
@@ -86,6 +86,16 @@ def waits_for_memory(program: Program) -> bool:
                 ):
                     return True
     return False
+
+
+def _changing(loop: list[Block]) -> set[str]:
+    """The registers that can differ from one trip to the next."""
+    body = [each for block in loop for each in block.instructions]
+    found = {register.name for each in body for register in each.writes} & loop[0].live_in
+    for each in body:
+        if _loads(each) or each.opcode == "call" or any(register.name in found for register in each.reads):
+            found.update(register.name for register in each.writes)
+    return found
 
 
 def _can_repeat(atomic: Instruction, changing: set[str]) -> bool:

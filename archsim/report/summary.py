@@ -16,6 +16,7 @@ MAX_KERNELS = 6
 MAX_STALLS = 4
 MAX_REASONS = 3
 NAME_WIDTH = 28
+_UNTRACED = "  Caches were warmed from arguments alone. fast_forward.trace_on_host gives the host's times."
 _COPIES = {
     "host_to_device": "to the GPU",
     "device_to_host": "from it",
@@ -267,4 +268,5 @@ def _back_end(stats: Stats) -> list[str]:
         f"Fast-forward ran on a real GPU, {told['name']}{': ' if places else ''}{'; '.join(places)}.",
         *reasons,
         *(f"  {line}" for line in text.more(len(told["on_host"]) - len(reasons), "reason")),
+        *([_UNTRACED] if told.get("untraced") else []),
     ]

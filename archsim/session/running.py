@@ -77,6 +77,8 @@ def run(
     if (resumable or resume) and settings.cpu.model != "ideal":
         raise ArchsimError("a run can be resumed only with cpu.model: ideal")
     program = resolve_workload(workload, [args] if isinstance(args, str) else [str(arg) for arg in args])
+    if program.trace_on_host:
+        settings = load_config(settings, {"fast_forward.trace_on_host": True})
     regions = Regions(roi, program)
     if resumption and as_saved:
         regions.adopt(resumption.checkpoint)

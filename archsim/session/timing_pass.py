@@ -140,4 +140,5 @@ class TimingPass:
             )
         projection.schedule.gpu.regions = recorder.schedule.gpu.regions
         projection.schedule.late_commands = recorder.schedule.late_commands
+        projection.untraced = recorder.untraced
         return projection, sampling

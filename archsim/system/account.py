@@ -182,6 +182,8 @@ class Account(contextlib.ExitStack):
         self._note_surprises(timeline, status == "complete")
         schedule, fast_forward = timeline.schedule, self.fast_forward()
         used_gpu = any(fast_forward.get(key, {}).get("gpu") for key in ("launches", "operators"))
+        if used_gpu:
+            fast_forward["untraced"] = timeline.untraced * (self._config.regions.warming == "traced")
         outcome = Outcome(
             timeline.now,
             self._specs,

@@ -92,6 +92,8 @@ class Timeline:
         """The latest edge that opens a region, until the device reaches it. The host is waiting there."""
         self._recent = RecentCommands()
         self.history = History() if selection.may_weigh or selection.next_region(0) is not None else None
+        self.untraced = 0
+        """Launches that would have been traced, but for a real GPU."""
         self.first_executed = 0
         """Launches before this one are skipped, so they cannot be traced."""
         self._in_region = self._starts_without_edge = selection.everything
@@ -340,12 +342,15 @@ class Timeline:
         if job.detailed and self._selection.may_weigh:
             return True
         region = self._selection.next_region(job.index + 1)
-        return (
-            region is not None
-            and job.index >= self.first_executed
-            and is_worth_tracing(launch, region - job.index)
-            and (job.detailed or not self._executor.prefers_gpu(launch))
-        )
+        if (
+            region is None
+            or job.index < self.first_executed
+            or not is_worth_tracing(launch, region - job.index)
+        ):
+            return False
+        is_left_out = not job.detailed and self._executor.prefers_gpu(launch)
+        self.untraced += is_left_out
+        return not is_left_out
 
     def _footprint(self, launch: Launch) -> Ranges:
         return launch_footprint(launch, self._memory)

@@ -14,6 +14,7 @@ from archsim.execute.gpu import HARDWARE_STATUS
 def test_auto_takes_the_gpu_and_the_summary_says_so(gpu):
     result = gpu.run("hotspot", 41, 4, roi="launch:1", fast_forward="auto")
     assert f"ran on a real GPU, {result.told['name']}: 3 launches there and 0 on the host." in result.summary
+    assert "Caches were warmed from arguments alone" in result.summary
     assert result.stats["repeatable"] is False
 
 

@@ -118,8 +118,9 @@ def test_pythons_own_kernels_run_on_the_gpu(gpu, script):
 @pytest.mark.parametrize("workload", MICRO)
 def test_a_microbenchmark_prints_the_same_simulated_times(gpu, on_host, workload):
     arguments, exact = MICRO[workload].split(), {"overrides": {"gpu.sm.count": 4}}
-    expected = on_host(workload, *arguments, **exact)
-    assert gpu.run(workload, *arguments, **exact).stdout == expected.stdout != ""
+    for roi in ("none", "launch:1") if workload != "micro-link" else ("none",):
+        result, expected = (run(workload, *arguments, roi=roi, **exact) for run in (gpu.run, on_host))
+        assert result.stdout == expected.stdout != ""
 
 
 @pytest.mark.parametrize("workload", SMALL | MANY_LAUNCHES)

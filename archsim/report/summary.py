@@ -252,20 +252,25 @@ def _back_end(stats: Stats) -> list[str]:
     told = stats["simulator"].get("fast_forward")
     if not told or not stats["estimated"]:
         return []
+    heading = f"Fast-forward ran on the host, with {text.plural(stats['simulator']['threads'], 'thread')}"
     if told["back_end"] == "host":
-        return [f"Fast-forward ran on the host, with {text.plural(stats['simulator']['threads'], 'thread')}."]
+        return [f"{heading}."]
     places = [
         f"{text.plural(counts['gpu'], noun)} there and {counts['host']:,} on the host"
         for noun, counts in (("launch", told["launches"]), ("operator", told.get("operators")))
         if counts and counts["gpu"] + counts["host"]
     ]
+    if told["launches"]["gpu"] or told.get("operators", {}).get("gpu"):
+        heading = f"Fast-forward ran on a real GPU, {told['name']}: {'; '.join(places)}"
+    else:
+        heading += f". Nothing could use the real GPU, {told['name']}"
     reasons = [
         f"  {text.shorten(_short_name(each['kernel']), NAME_WIDTH)} {each['reason']}: "
         f"{text.plural(each['launches'], 'launch')}"
         for each in told["on_host"][:MAX_REASONS]
     ]
     return [
-        f"Fast-forward ran on a real GPU, {told['name']}{': ' if places else ''}{'; '.join(places)}.",
+        f"{heading}.",
         *reasons,
         *(f"  {line}" for line in text.more(len(told["on_host"]) - len(reasons), "reason")),
         *([_UNTRACED] if told.get("untraced") else []),

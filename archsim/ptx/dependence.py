@@ -79,7 +79,7 @@ def waits_for_memory(program: Program) -> bool:
             changing = _changing(loop)
             for each in body & _sources(routine, _conditions(loop)):
                 if each.opcode == "atom":
-                    if each in observers and _can_repeat(each, changing):
+                    if each in observers and _can_repeat(each, body, changing):
                         return True
                 elif each in observers or (
                     is_fenced and each.space in ("global", "generic") and _loads(each)
@@ -98,9 +98,13 @@ def _changing(loop: list[Block]) -> set[str]:
     return found
 
 
-def _can_repeat(atomic: Instruction, changing: set[str]) -> bool:
+def _can_repeat(atomic: Instruction, loop: set[Instruction], changing: set[str]) -> bool:
     """Whether each trip can be the same as the one before."""
-    if atomic.choice("add", "inc", "dec") and atomic.operands[-1] != Immediate(0):
+    place = atomic.operands[1]
+    can_be_undone = any(
+        each is not atomic and effects.changes_memory(each) and place in each.operands for each in loop
+    )
+    if atomic.choice("add", "inc", "dec") and atomic.operands[-1] != Immediate(0) and not can_be_undone:
         return False
     return not any(each.name in changing for each in atomic.reads if each is not atomic.guard)
 

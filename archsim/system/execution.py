@@ -128,6 +128,7 @@ class Execution:
         self.held_calls: dict[Ticket, Job] = {}
         self.new_calls: list[Ticket] = []
         self.faulted = False
+        self.gpu_fault: DeviceFault | None = None
         self.last_change = time.monotonic()
         """When a launch that waits last got further."""
 
@@ -170,7 +171,8 @@ class Execution:
                 if run.resume() is not Progress.FINISHED:
                     return
             except DeviceFault as fault:
-                job.fault, self.faulted = fault, True
+                job.fault = self.gpu_fault = fault
+                self.faulted = True
         self._flights.popleft()
         self.awaited.discard(job)
         self._must_land &= bool(self._flights)
@@ -182,6 +184,10 @@ class Execution:
         assert isinstance(job.command, Launch)
         meter = self.profiler.meter() if self.profiler and run.seconds is None else None
         self._finish_launch(Attempt(job, job.command, run, meter))
+
+    def land_all(self) -> None:
+        while self._flights:
+            self.land()
 
     def land_finished(self) -> bool:
         """Returns whether none is left in flight."""

@@ -167,6 +167,7 @@ class Timeline:
 
     def poll(self, tickets: tuple[Ticket, ...]) -> bool:
         if all(map(self._has_completed, tickets)):
+            self._show_results()
             return True
         next_change = (self._early[0].end or 0) if self._early else self.schedule.env.peek()
         if self.schedule.reached_calls or (self._execution.held_calls and next_change == math.inf):
@@ -177,7 +178,16 @@ class Timeline:
 
     def wait(self, tickets: tuple[Ticket, ...]) -> bool:
         self._execution.retry()
-        return all(self._wait_for(self._pending[ticket]) for ticket in tickets if ticket in self._pending)
+        if done := all(self._wait_for(self._pending[each]) for each in tickets if each in self._pending):
+            self._show_results()
+        return done
+
+    def _show_results(self) -> None:
+        """A fault on a real GPU takes earlier results with it, so the host hears of it at once."""
+        self._memory.publish()
+        if self._memory.is_lost:
+            self._execution.land_all()
+            self.fault = self.fault or self._execution.gpu_fault
 
     def work_ahead(self, idle_seconds: float) -> bool:
         if idle_seconds < self._silence and self._running_ahead_began:
@@ -201,6 +211,8 @@ class Timeline:
 
     def take_host_calls(self) -> list[Ticket]:
         calls, self._execution.new_calls = self._execution.new_calls, []
+        if calls:
+            self._show_results()
         return calls
 
     def release(self, ticket: Ticket) -> None:
@@ -225,7 +237,7 @@ class Timeline:
         self.schedule.paging.usage = managed_bytes, device_bytes
 
     def reset(self) -> None:
-        self.fault = None
+        self.fault = self._execution.gpu_fault = None
         self._execution.faulted = False
         self._executor.reset()
 

@@ -59,7 +59,9 @@ def test_managed_pages_migrate_as_on_the_host(gpu, on_host, programs):
     assert hinted.stats["managed"]["to_gpu_bytes"] >= ARRAY
 
 
-@pytest.mark.parametrize("name", ["boxes", "reuse", "threads", "constants", "pinned", "pinned_table"])
+@pytest.mark.parametrize(
+    "name", ["boxes", "reuse", "threads", "constants", "pinned", "pinned_table", "pinned_again"]
+)
 @pytest.mark.parametrize("roi", ["none", "launch:1"])
 def test_both_copies_of_memory_stay_right(gpu, name, roi):
     result = gpu.case(name, roi=roi)

@@ -99,14 +99,14 @@ def test_everything_runs_on_the_host_while_the_data_does_not_fit(small_gpu):
     assert result.told["launches"] == {"gpu": 2, "host": 2}
 
 
-def test_torch_goes_on_without_the_gpu_when_its_tensors_do_not_fit(small_gpu, tmp_path):
-    script = "import torch\nsmall = torch.ones(4, device='cuda') * 3\n"
-    script += "for size in (1, 25 << 20, 1):\n    small += torch.ones(size, device='cuda').max()\n"
-    (tmp_path / "large.py").write_text(script + "print(small.tolist())")
+def test_torch_goes_on_when_its_tensors_do_not_fit(small_gpu, tmp_path):
+    script = "import torch\nparts = [torch.full((6 << 20,), n, device='cuda').float() for n in (1, 2)]\n"
+    script += "parts += [torch.ones(size << 20, device='cuda') for size in (6, 6, 25)]\n"
+    (tmp_path / "large.py").write_text(script + "print([each.add_(1).max().item() for each in parts])")
     result = small_gpu.run(tmp_path / "large.py")
-    assert result.stdout == "[6.0, 6.0, 6.0, 6.0]\n", result.stderr
-    assert (result.told["operators"]["gpu"], result.told["operators"]["host"]) == (5, 6)
+    assert result.stdout == "[2.0, 3.0, 2.0, 2.0, 2.0]\n", result.stderr
     assert "did not fit the real GPU" in result.stats["notes"][0]
+    assert min(result.told["operators"][side] for side in ("gpu", "host")) >= 3
 
 
 @pytest.mark.parametrize("hint", ["rot*, nothing", ["rotate", " nothing "]])
@@ -130,6 +130,10 @@ def test_a_fault_is_the_kernels_error_and_earlier_results_are_kept(gpu, tmp_path
     assert "a kernel faulted on it earlier" in later.told["why"]
 
 
+def test_a_wait_does_not_succeed_if_a_later_fault_has_taken_its_results(gpu):
+    assert gpu.case("later_fault").stats["launches"]["faulted"] == 1
+
+
 def test_a_kernel_that_waits_for_ever_is_named(gpu):
-    with pytest.raises(ArchsimError, match=r"wait_for.* polls memory.*fast_forward\.on_host"):
+    with pytest.raises(ArchsimError, match=r"wait_for.* polling memory.*fast_forward\.on_host"):
         gpu.case("deadlock", overrides={"limits.deadlock_timeout": "300 ms"})

@@ -23,7 +23,7 @@ PYTHON = {
 MICRO = {
     "micro-bandwidth": "",
     "micro-banks": "",
-    "micro-chase": "16",
+    "micro-chase": "16 32",
     "micro-copy": "4",
     "micro-flops": "2",
     "micro-latency": "",

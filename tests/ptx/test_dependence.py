@@ -9,6 +9,7 @@ KERNELS = {
     "spins": "while (!*(volatile int*)p) {}",
     "locks": "while (atomicCAS(p, 0, 1)) {}",
     "counts_arrivals": "while (atomicAdd(p, 0) < n) {}",
+    "acquires": "while (atomicSub(p, 1) <= 0) atomicAdd(p, 1);",
     "fences": "while (!*p) __threadfence();",
     "takes_work": "for (int i; (i = atomicAdd(p, 1)) < n;) p[i + 1] = m;",
     "updates": "int old = *p, seen; do seen = old, old = atomicCAS(p, seen, seen * n); while (old != seen);",
@@ -33,7 +34,7 @@ def programs(cuda_file):
 
 def test_only_loops_that_need_another_thread_to_act_wait(programs):
     waiting = [name for name, program in programs.items() if dependence.waits_for_memory(program)]
-    assert waiting == ["spins", "locks", "counts_arrivals", "fences"]
+    assert waiting == ["spins", "locks", "counts_arrivals", "acquires", "fences"]
 
 
 def test_paths_depend_on_the_arguments_that_reach_a_branch_and_on_data(programs):

@@ -81,6 +81,8 @@ class Driver:
         self._errors = driver.CUDADriverError, runtime.CUDARuntimeError
         self._undo = contextlib.ExitStack()
         self.lost: Lost | None = None
+        self.before_blocking: Callable[[], None] = lambda: None
+        """Precedes each call that may wait for earlier launches."""
         try:
             self._open()
         except BaseException as error:
@@ -143,6 +145,7 @@ class Driver:
 
     def map(self, address: int, size: int) -> None:
         """Puts new memory at reserved addresses. It lasts until the same range is unmapped."""
+        self.before_blocking()
         handle = self._ask("cuMemCreate", size, self._properties, 0)
         try:
             self._direct("cuMemMap", address, size, 0, handle, 0)
@@ -168,6 +171,7 @@ class Driver:
 
     def upload(self, address: int, source: int, size: int) -> None:
         """The source is pageable, so the driver has taken its bytes by the time that this returns."""
+        self.before_blocking()
         self._copy(address, source, size, self._runtime.memcpyHostToDevice)
 
     def download(self, destination: int, address: int, size: int) -> None:
@@ -191,9 +195,11 @@ class Driver:
         self._call(self._runtime.memsetAsync, address, value, size, self._stream)
 
     def set_stack_bytes(self, size: int) -> None:
+        self.before_blocking()
         self._call(self._runtime.deviceSetLimit, _STACK_LIMIT, size)
 
     def load(self, ptx: str) -> int:
+        self.before_blocking()
         module: int = self._call(self._driver.moduleLoadData, ptx.encode(errors="replace"))
         self._later(self._driver.moduleUnload, module)
         return module

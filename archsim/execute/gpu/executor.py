@@ -154,7 +154,8 @@ class GpuExecutor(HostExecutor):
             raise Obstacle("has data that does not fit the real GPU")
         self._constants.update(code, words)
         try:
-            flight = self._gpu.queue.launch(code.function, launch, code.counting, self._measures, polls)
+            is_watched = launch.kernel.program.blocks_can_wait and not is_wanted
+            flight = self._gpu.queue.launch(code.function, launch, code.counting, self._measures, is_watched)
         except Refused as error:
             raise Obstacle(f"cannot be launched on the real GPU ({error.text})") from None
         self.launches += 1

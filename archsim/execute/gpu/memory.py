@@ -65,6 +65,8 @@ class MirroredMemory(LazyMemory):
         """Allocations that the GPU has not been given."""
         self._named, self._found = Ranges(), Ranges()
         """Pinned allocations that launches' arguments have pointed to, and those that data has."""
+        self._pointed_to = Ranges()
+        """Where such pointers led. One can outlive its allocation, and serve the next at that address."""
         self.rewritten = Ranges()
         """Where archsim has changed the GPU's copy. It is for the reader to empty."""
         self._is_watching = self._is_reading = False
@@ -90,6 +92,8 @@ class MirroredMemory(LazyMemory):
         self._live.add(start, end)
         if kind is Kind.MANAGED:
             self._new_shared.add(start, end)
+        elif kind is Kind.PINNED and self._pointed_to.within(start, end):
+            self._found.add(start, end)
         elif kind is Kind.DEVICE:
             self._new.add(start, end)
             self._current.add(start, end)
@@ -103,6 +107,8 @@ class MirroredMemory(LazyMemory):
         start, end = _span_of(self._allocations[address])
         super().free(address)
         own = self._live, self._current, self._written, self._doubted, self._new, self._new_shared
+        if self._named.within(start, end) or self._found.within(start, end):
+            self._pointed_to.add(start, end)
         for ranges in (*own, self._named, self._found):
             ranges.remove(start, end)
         self._shared.remove(start, end)

@@ -38,6 +38,8 @@ _ONE, _BLOCK = (1, 1, 1), (256, 1, 1)
 _SERVICES = {"report": 7, "digest": 2, "fill": 8, "delay": 1}
 """How many words each takes."""
 _MOST_FILL_BLOCKS = 4096
+_MOST_BEHIND_POLLING = 128
+"""So few launches cannot fill the driver's queue."""
 _DELAY_CYCLES = 100_000
 _SPIN_SECONDS, _NAP_SECONDS, _QUERY_SECONDS, _SLICE_SECONDS = 0.002, 0.0001, 0.002, 0.05
 
@@ -78,7 +80,9 @@ class Queue:
         self._launched = self._ring_used = 0
         self._spare_events: list[tuple[int, int]] = []
         self._next_query = 0.0
-        self.synchronisations, self.has_polled = 0, False
+        self.synchronisations = 0
+        self.last_polling: Flight | None = None
+        driver.before_blocking = self._pass_polling
 
     @property
     def running(self) -> Flight | None:
@@ -94,7 +98,9 @@ class Queue:
         sums = self._room_for(count)
         self._launched += 1
         flight = Flight(self._launched, sums, launch.kernel.name if polls else "")
-        self.has_polled |= polls
+        if len(self._flights) >= _MOST_BEHIND_POLLING:
+            with contextlib.suppress(Lost):
+                self._finish(self._flights[0] if self.last_polling else None)
         try:
             if timed:
                 flight.events = (
@@ -116,6 +122,7 @@ class Queue:
         except Lost:
             pass
         self._flights.append(flight)
+        self.last_polling = flight if polls else self.last_polling
         return flight
 
     def wait(self, flight: Flight, seconds: float = _SLICE_SECONDS) -> bool:
@@ -175,6 +182,10 @@ class Queue:
         while flight and not self.wait(flight):
             self._heartbeat()
 
+    def _pass_polling(self) -> None:
+        """Nothing could interrupt a call of the driver that waited for a launch that never ends."""
+        self._finish(self.last_polling)
+
     def _room_for(self, count: int) -> slice:
         """The ring's halves take turns, and one is used again only once its launches have finished."""
         half = _RING_WORDS // 2
@@ -192,6 +203,7 @@ class Queue:
         finished, flights = self._finished[0], self._flights
         while flights and flights[0].number <= finished:
             flight = flights.popleft()
+            self.last_polling = None if flight is self.last_polling else self.last_polling
             flight.totals, flight.is_finished = self._ring[flight.sums].tolist(), True
             if flight.events:
                 try:

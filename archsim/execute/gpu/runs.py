@@ -95,7 +95,7 @@ class Watchdog:
         if self._driver.lost:
             if not self._queue.running:
                 raise self._driver.lost
-        elif self._queue.has_polled:
+        elif self._queue.last_polling:
             self._check_polling()
 
     def _check_polling(self) -> None:
@@ -107,7 +107,7 @@ class Watchdog:
             with contextlib.suppress(Lost):
                 self._driver.is_idle()
                 raise ArchsimError(
-                    f"kernel {flight.polling_kernel} polls memory, and has run on the real GPU for "
+                    f"kernel {flight.polling_kernel} may be polling memory, and has run on the real GPU for "
                     f"{self._timeout:g} s (limits.deadlock_timeout). If it waits for the host or another "
                     "stream, name it in fast_forward.on_host. If it only takes long, in fast_forward.on_gpu"
                 )

@@ -235,7 +235,6 @@ class Context:
             raise CudaError(fault.kind)
 
     def deliver_output(self, call: Call) -> None:
-        self.memory.publish()
         if output := self.device.take_output():
             call.actions += action(Action.PRINT, data=output)
 

@@ -155,6 +155,21 @@ CASE(pinned_table) {
   EXPECT_EQ(far[kInts - 1], 7 + 2 * 32);
 }
 
+// A pointer in data does not change, but its buffer is a new one each time.
+CASE(pinned_again) {
+  int **table, *values = counting_array(32);
+  OK(cudaMallocHost(&table, 2 * sizeof(int*)));
+  table[1] = values;
+  for (int round = 0; round < 3; ++round) {
+    OK(cudaMallocHost(&table[0], 32 * sizeof(int)));
+    std::fill_n(table[0], 32, 10 * round);
+    add_through<<<1, 32>>>(table);
+    OK(cudaDeviceSynchronize());
+    EXPECT_EQ(table[0][1], 10 * round + 2);
+    OK(cudaFreeHost(table[0]));
+  }
+}
+
 __global__ void wait_for(volatile int* flag) {
   while (!*flag) {
   }
@@ -247,6 +262,18 @@ CASE(outgrowing) {
 }
 
 __global__ void write_wildly(int* pointer) { *pointer = 1; }
+
+// Either the result is there, or the wait says that it is not.
+CASE(later_fault) {
+  int* result;
+  OK(cudaMallocHost(&result, sizeof(int)));
+  *result = 6;
+  const cudaEvent_t done = new_event();
+  increment<<<1, 1>>>(result);
+  OK(cudaEventRecord(done));
+  write_wildly<<<1, 1>>>(nullptr);
+  EXPECT(cudaEventSynchronize(done) == cudaErrorIllegalAddress || *result == 7);
+}
 
 CASE(fault) {
   int* values = counting_array(32);

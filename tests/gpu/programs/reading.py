@@ -5,6 +5,7 @@ import io
 import pickle
 import sys
 import threading
+import warnings
 
 import torch
 
@@ -42,6 +43,22 @@ print(
 print(host[: two()], host.view(two(), -1), host.split(two()), fresh().narrow(1, two(), 1), torch.zeros(two()))
 print(fresh().size(two() - 1), torch.empty(2, 3).copy_(fresh()), list(range(two())), fresh()[fresh() > 5])
 print(torch.ones(2).new_tensor([two()]), fresh().resize_(2, 2), fresh().t().contiguous(), fresh().unique())
+
+print(
+    torch.Tensor([fresh().sum()]), torch.LongTensor([two()]), fresh().new([two()]), torch.asarray(obj=[two()])
+)
+print(fresh()[:, [two(), two() - 1]], fresh().untyped_storage().tolist()[:4], fresh().storage().tolist())
+print(*(torch.full((2,), value, device="cuda") for value in (1, True, 1.0)))
+with warnings.catch_warnings(action="ignore"):
+    print(torch.add(fresh(), 1, out=fresh()[0].clone()), two())
+for sign in (1, -1, 1):
+    try:
+        print(torch.linalg.cholesky(sign * torch.eye(2, device="cuda")))
+    except torch.linalg.LinAlgError:
+        print("not definite")
+statistics = [torch.zeros(3).cuda() for _ in range(2)]
+torch.batch_norm_update_stats(fresh(), *statistics, 0.5)
+print(statistics)
 
 changed = fresh()
 changed[0].copy_(host[:3])

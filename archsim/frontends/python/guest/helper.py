@@ -32,14 +32,22 @@ class Helper:
                 pass_fds=[theirs.fileno()],
             )
         self._answers = self._socket.makefile("rb")
+        self.is_in_step = True
+        """False from the start of a message until its end, or its answer's."""
 
-    def send(self, message: object, data: Any = None) -> None:
+    def send(self, message: object, waits: bool, data: Any = None) -> None:
+        if not self.is_in_step:
+            client.refuse(
+                "a signal's handler broke into a transfer to the real GPU, so its tensors are in doubt"
+            )
+        pickled, self.is_in_step = pickle.dumps(message), False
         try:
-            self._socket.sendall(pickle.dumps(message), socket.MSG_NOSIGNAL)
+            self._socket.sendall(pickled, socket.MSG_NOSIGNAL)
             if data is not None:
                 self._socket.sendall(data, socket.MSG_NOSIGNAL)
         except ConnectionError:
             self._lost()
+        self.is_in_step = not waits
 
     def receive(self, data: Any = None) -> Any:
         """Fills `data` too. As on a GPU, an operator's error can come with a later answer."""
@@ -49,6 +57,7 @@ class Helper:
                 raise EOFError
         except (EOFError, ConnectionError):
             self._lost()
+        self.is_in_step = True
         if error:
             client.note(error)
             raise RuntimeError(error)

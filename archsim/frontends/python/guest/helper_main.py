@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -89,17 +90,17 @@ class Worker:
         self._connection, self._requests = connection, connection.makefile("rb")
         self._device = torch.device("cuda", device)
         self._storages: dict[int, Any] = {}
-        self._error = ""
-        self._on_host = 0
+        self._outside: dict[int, Any] = {}
+        """The storages that are not on the GPU: their bytes, or for one that was never written, its size."""
+        self._in_use: set[int] = set()
+        self._error, self._was_full = "", False
 
     def serve(self) -> None:
         while True:
-            try:
-                kind, freed, waits, *words = pickle.load(self._requests)
-            except (EOFError, ConnectionError):
-                return
+            kind, freed, waits, *words = pickle.load(self._requests)
             for number in freed:
                 self._storages.pop(number, None)
+                self._outside.pop(number, None)
             answer = data = None
             try:
                 if kind == "put" or not self._error:
@@ -125,24 +126,20 @@ class Worker:
         torch.set_grad_enabled(False)
         return "", None
 
-    def finish(self) -> tuple[int, None]:
-        """Answers how many operators were computed here without the GPU."""
+    def finish(self) -> tuple[bool, None]:
+        """Answers whether the GPU has ever run out of memory."""
         torch.cuda.synchronize()
-        return self._on_host, None
+        return self._was_full, None
 
     def put(self, number: int, size: int, has_data: bool) -> tuple[None, None]:
-        data = torch.empty(size, dtype=torch.uint8)
+        self._outside[number] = torch.empty(size, dtype=torch.uint8) if has_data else size
         if has_data:
-            self._requests.readinto(_bytes_of(data))
-        self._storages.pop(number, None)
-        moved = self._with_room(
-            lambda: data.to(self._device) if has_data else torch.empty_like(data, device=self._device)
-        )
-        self._storages[number] = moved.untyped_storage()
+            self._requests.readinto(_bytes_of(self._outside[number]))
         return None, None
 
-    def get(self, number: int) -> tuple[None, Any]:
-        return None, self._whole(self._storages[number]).cpu()
+    def get(self, number: int, size: int) -> tuple[None, Any]:
+        data = self._outside[number] if number in self._outside else self._whole(self._storages[number]).cpu()
+        return None, torch.empty(size, dtype=torch.uint8) if isinstance(data, int) else data[:size]
 
     def call(
         self, name: str, overload: str, given: Any, default_type: Any, first_number: int, expected: Any
@@ -151,7 +148,8 @@ class Worker:
         if default_type is not torch.get_default_dtype():
             torch.set_default_dtype(default_type)
         try:
-            found = self._with_room(lambda: self._compute(name, overload, given, first_number))
+            self._in_use.clear()
+            found = self._compute(name, overload, given, first_number)
         except (RuntimeError, IndexError, TypeError, ValueError, AttributeError):
             if expected is not None:
                 raise
@@ -159,7 +157,6 @@ class Worker:
             return None, None
         if expected is not None and found != expected:
             raise RuntimeError(f"its results were {found}, where they had been {expected}")
-        self._on_host += self._device.type == "cpu"
         return (found,), None
 
     def _compute(self, name: str, overload: str, given: Any, first_number: int) -> Any:
@@ -170,7 +167,18 @@ class Worker:
         )
         function, takes_device = _operator(name, overload)
         shapes = [each.shape for each in operands]
-        returned = function(*args, **kwargs | ({"device": self._device} if takes_device else {}))
+        work = functools.partial(
+            function, *args, **kwargs | ({"device": self._device} if takes_device else {})
+        )
+        if name.startswith("_foreach") and name.endswith("_"):
+            try:
+                returned = work()
+            except (
+                torch.OutOfMemoryError
+            ) as error:  # it may have changed some tensors, so it cannot be retried
+                raise MemoryError(str(error)) from None
+        else:
+            returned = self._with_room(work)
         if shapes != [each.shape for each in operands]:
             raise RuntimeError("it resized an operand")
         results: list[Any] = []
@@ -186,7 +194,7 @@ class Worker:
             return value
         source, dtype, *layout = value
         if type(source) is int:
-            tensor = torch.empty(0, dtype=dtype, device=self._device).set_(self._storages[source], *layout)
+            tensor = torch.empty(0, dtype=dtype, device=self._device).set_(self._on_gpu(source), *layout)
         else:
             storage = torch.frombuffer(bytearray(source) or bytearray(1), dtype=torch.uint8).untyped_storage()
             tensor = torch.empty(0, dtype=dtype).set_(storage, *layout)
@@ -213,20 +221,30 @@ class Worker:
     def _whole(self, storage: Any) -> Any:
         return torch.empty(0, dtype=torch.uint8, device=self._device).set_(storage)
 
+    def _on_gpu(self, number: int) -> Any:
+        self._in_use.add(number)
+        if (data := self._outside.get(number)) is not None:
+            size = data if isinstance(data, int) else data.numel()
+            inside = self._with_room(lambda: torch.empty(size, dtype=torch.uint8, device=self._device))
+            if not isinstance(data, int):
+                inside.copy_(data)
+            self._storages[number] = inside.untyped_storage()
+            del self._outside[number]
+        return self._storages[number]
+
     def _with_room(self, work: Callable[[], Any]) -> Any:
-        """Once the data does not fit the GPU, all of it comes to this process's own memory."""
+        """If the GPU is full, all that the operator does not use makes way."""
         try:
             return work()
         except torch.OutOfMemoryError:
-            if self._device.type == "cpu":
-                raise
-        for number, storage in self._storages.items():
-            self._storages[number] = self._whole(storage).cpu().untyped_storage()
-        self._device = torch.device("cpu")
+            self._was_full = True
+        for number in self._storages.keys() - self._in_use:
+            self._outside[number] = self._whole(self._storages.pop(number)).cpu()
         torch.cuda.empty_cache()
         return work()
 
 
 if __name__ == "__main__":
-    Worker(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).serve()
+    with contextlib.suppress(EOFError, ConnectionError):  # the script has ended
+        Worker(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).serve()
     os._exit(0)

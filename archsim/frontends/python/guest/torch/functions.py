@@ -22,7 +22,7 @@ from .transfers import GPU, TRANSFERS, gradients_may_reach_device, names_gpu
 
 _Tensor = torch.Tensor
 _QUERIES = "dim numel element_size storage_offset is_contiguous is_floating_point"
-_QUERIES += " is_complex __len__ __hash__ untyped_storage requires_grad_ register_hook __reduce_ex__"
+_QUERIES += " is_complex __len__ __hash__ requires_grad_ register_hook __reduce_ex__"
 _VIEWS = "view view_as transpose t permute unsqueeze squeeze expand expand_as"
 _VIEWS += " split chunk unbind narrow select detach"
 _CALLING_OTHERS = {F.multi_head_attention_forward}
@@ -56,12 +56,12 @@ def _answering(answer: Any) -> Callable[..., Any]:
 
 def _assign(function: Any, tensor: torch.Tensor, index: Any, value: Any) -> None:
     """It is on the side of the tensor that it changes."""
+    residence.will_take_numbers([index])
     if is_on_device(tensor):
         on_device(function, (tensor, index, value), {})
     else:
         value = TRANSFERS[_Tensor.cpu](None, value) if isinstance(value, _Tensor) else value
         residence.will_read([index])
-        residence.will_take_numbers([index])
         on_host(function, (tensor, index, value), {})
 
 
@@ -73,9 +73,9 @@ def _pack(function: Any, *args: Any) -> Any:
     return data, sizes
 
 
-def _format(function: Any, tensor: torch.Tensor, *args: Any) -> Any:
-    residence.will_read([tensor])
-    return _usual(function, (tensor, *args), {})
+def _storage(function: Any, tensor: torch.Tensor) -> Any:
+    residence.will_write([tensor])
+    return function(tensor)
 
 
 def _size(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -109,7 +109,7 @@ _SPECIAL: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys(_by_name(_VIEWS), _view),
     **TRANSFERS,
     **dict.fromkeys((_Tensor.size, _Tensor.stride), _size),
-    _Tensor.__format__: _format,
+    _Tensor.untyped_storage: _storage,
     torch.device: _device,
     **dict.fromkeys((torch._VF._pack_padded_sequence, torch._VF._pad_packed_sequence), _pack),
     _Tensor.device.__get__: _answering(GPU),
@@ -141,6 +141,8 @@ def handle(function: Any, handler: Callable[..., Any]) -> None:
 
 
 def _usual(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if residence.offload:
+        residence.before_function(function, args)
     if kwargs.get("pin_memory"):
         return call(function, args, {**kwargs, "pin_memory": False}).pin_memory()
     if kwargs.get("device") is not None:
@@ -149,8 +151,6 @@ def _usual(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         residence.will_read([*args, *kwargs.values()])
         return on_host(function, args, kwargs)
     if not (_has_device_tensor(args) or (kwargs and _has_device_tensor(kwargs.values()))):
-        if residence.offload and function is _Tensor.__getitem__:
-            residence.will_take_numbers(args[1:])
         return on_host(function, args, kwargs)
     if fused := FUSED.get(function):
         return fused(*args, **kwargs)
@@ -223,7 +223,9 @@ def _watch_backward() -> None:
             state.in_backward, state.modules = before
 
     def make_gradients(*args: Any, **kwargs: Any) -> Any:
-        return on_device(make, args, kwargs) if _has_device_tensor(args[0]) else make(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            is_seen = _has_device_tensor(args[0])
+        return on_device(make, args, kwargs) if is_seen else make(*args, **kwargs)
 
     make = torch.autograd._make_grads
     torch.autograd._engine_run_backward, torch.autograd._make_grads = run_backward, make_gradients

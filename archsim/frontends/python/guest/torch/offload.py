@@ -72,17 +72,24 @@ class Traits:
             word in self.name for word in ("attention", "native_dropout")
         )
         self.can_go = space == "aten" and not draws and "mkldnn" not in self.name
-        self.always_waits = bool(tags & {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output})
+        self._only_checks = not schema.returns and not schema.is_mutable
+        self._uses_values = bool(tags & {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output})
         self.outs = [each.name for each in schema.arguments if each.is_out]
-        self._changes_any = "batch_norm" in self.name and "backward" not in self.name
         self._is_mutable = schema.is_mutable
+        names = [each.name for each in schema.arguments] if "backward" not in self.name else []
+        self._statistics = [at for at, name in enumerate(names) if name in ("running_mean", "running_var")]
+
+    def waits(self, tensors: list[Any]) -> bool:
+        """Whether its operands' values decide its results' shapes, or an error that a script may catch."""
+        if self.name == "index":
+            return any(each.dtype in (torch.bool, torch.uint8) for each in tensors[1:])
+        return self._only_checks or self._uses_values
 
     def changed(self, args: Any, kwargs: Any) -> list[torch.Tensor]:
         """Batch norms change their running statistics, although their schemas do not say so."""
         found: list[torch.Tensor] = []
-        if self._changes_any:
-            scan(args[3:], [], found)
-        elif self._is_mutable:
+        scan([args[at] for at in self._statistics if at < len(args)], [], found)
+        if self._is_mutable:
             scan(changed_by(self.operator, args, kwargs), [], found)
         return found
 
@@ -135,7 +142,7 @@ class Offload:
         if (copy := storage.remote) and not copy.is_here:
             with self._lock:
                 if copy.is_there and not copy.is_here and self._helper:
-                    self._send("get", True, copy.number)
+                    self._send("get", True, copy.number, min(copy.size, storage.nbytes()))
                     self._helper.receive(_bytes_of(storage, copy.size))
                     self._counts["bytes_from_gpu"] += copy.size
                 copy.is_here = True
@@ -152,7 +159,8 @@ class Offload:
         assert self._helper is not None
         places = tuple(map(is_on_device, tensors))
         reals = [each for each in args if type(each) is float] if "range" in traits.name else ()
-        whole = *key, places, *reals, torch.get_default_dtype(), kwargs.get("memory_format")
+        options = torch.get_default_dtype(), kwargs.get("memory_format"), kwargs.get("layout")
+        whole = *key, places, *reals, *map(type, args), *options
         known = self._layouts.get(whole)
         is_resized = any(
             not kwargs[name].numel() for name in traits.outs if isinstance(kwargs[name], torch.Tensor)
@@ -183,10 +191,11 @@ class Offload:
             if len(self._layouts) >= _MOST_LAYOUTS:
                 self._layouts.clear()
             if answer is None:
-                self._layouts[whole] = _ON_CPU
+                if not traits.waits(tensors):
+                    self._layouts[whole] = _ON_CPU
                 raise _Unsuited
             (known,) = answer
-            if not traits.always_waits and not _has_values(known[0]):
+            if not traits.waits(tensors) and not _has_values(known[0]):
                 self._layouts[whole] = known
         for tensor in changed:
             storage = storage_of(tensor)
@@ -226,7 +235,7 @@ class Offload:
         assert self._helper is not None
         freed = _freed[:]
         del _freed[: len(freed)]
-        self._helper.send((kind, freed, waits, *words), data)
+        self._helper.send((kind, freed, waits, *words), waits, data)
 
     def _open(self) -> bool:
         if not self._is_open and not self._is_unusable:
@@ -249,14 +258,10 @@ class Offload:
         if not self._helper:
             return
         try:
-            if self._is_open:
+            if self._is_open and self._helper.is_in_step:
                 self._send("finish", True)
-                if without_gpu := self._helper.receive():
-                    client.note(
-                        "torch's tensors did not fit the real GPU, so later operators ran on the host"
-                    )
-                    self._counts["gpu"] -= without_gpu
-                    self._counts["host"] += without_gpu
+                if self._helper.receive():
+                    client.note("torch's tensors did not fit the real GPU, so they took turns there")
         except RuntimeError:  # it has been noted
             pass
         finally:

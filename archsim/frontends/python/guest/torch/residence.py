@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .offload import Offload
 
 offload: Offload | None = None
+_TAKING_LISTS = {torch.Tensor.__getitem__, torch.Tensor.new}
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
 
 
 def will_read(values: Iterable[Any]) -> None:
@@ -33,6 +35,16 @@ def will_overwrite(tensor: Any) -> None:
         if tensor.is_contiguous() and tensor.nbytes == storage_of(tensor).nbytes():
             storage_of(tensor).remote = None
         will_write([tensor])
+
+
+def before_function(function: Any, args: Any) -> None:
+    """Some of torch's functions read tensors with no operator, and its constructors hide the operators."""
+    if function is torch.Tensor.__format__ or _is_excluded(torch._C.DispatchKey.Python):
+        will_read(args)
+    elif function is torch.Tensor.storage:
+        will_write(args)
+    elif function in _TAKING_LISTS:
+        will_take_numbers(args[1:])
 
 
 def will_take_numbers(values: Iterable[Any]) -> None:

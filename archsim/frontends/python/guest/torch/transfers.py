@@ -123,7 +123,9 @@ def _read(function: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -
 
 def _from_data(function: Function, *args: Any, device: Any = None, **kwargs: Any) -> torch.Tensor:
     """`torch.tensor` and its kin, whose result may share the memory of their data."""
-    data = args[-1 if function is _Tensor.new_tensor else 0] if args else kwargs.get("data")
+    data = (
+        args[-1 if function is _Tensor.new_tensor else 0] if args else kwargs.get("data", kwargs.get("obj"))
+    )
     if not isinstance(data, _Tensor) and hasattr(data, "__cuda_array_interface__"):
         args = (data := sharing.imported(data), *args[1:])
     wanted = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import platform
 import tempfile
 from pathlib import Path
@@ -147,14 +148,12 @@ def _trial_run() -> str:
 def _real_gpu() -> str:
     from archsim.execute.gpu import HARDWARE_STATUS
 
-    host, either = (
-        archsim.run("hotspot", [64, 4], roi="launch:1", fast_forward=choice, capture_output=True)
-        for choice in ("host", "auto")
-    )
+    run = functools.partial(archsim.run, "hotspot", [64, 4], roi="launch:1", capture_output=True)
+    either = run(fast_forward="auto")
     told, status = either.stats["simulator"]["fast_forward"], f"\n{'':<21}{HARDWARE_STATUS}"
     if told["back_end"] == "host":
         raise _Skipped(f"{told['why']}, so kernels are fast-forwarded on the host.{status}")
-    if either.stdout != host.stdout or not told["launches"]["gpu"]:
+    if either.stdout != run(fast_forward="host").stdout or not told["launches"]["gpu"]:
         reasons = "".join(f"; {each['kernel']} {each['reason']}" for each in told["on_host"])
         raise ArchsimError(f"hotspot fails on {told['name']}{reasons}. Use --fast-forward host.{status}")
     return f"hotspot prints the same on {told['name']} as on the host.{status}"

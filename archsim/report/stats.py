@@ -55,6 +55,11 @@ KEYS = {
 }
 
 
+def used_gpu(fast_forward: Stats) -> bool:
+    """Whether a real GPU ran anything, from `simulator.fast_forward`."""
+    return any(fast_forward.get(key, {}).get("gpu") for key in ("launches", "operators"))
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What the timeline knows at the end of a run."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from archsim.engine.counters import METRICS
 from archsim.report import text
 from archsim.report.model_summary import model_blocks
+from archsim.report.stats import used_gpu
 
 if TYPE_CHECKING:
     from archsim.config.gpu import Gpu
@@ -260,7 +261,7 @@ def _back_end(stats: Stats) -> list[str]:
         for noun, counts in (("launch", told["launches"]), ("operator", told.get("operators")))
         if counts and counts["gpu"] + counts["host"]
     ]
-    if told["launches"]["gpu"] or told.get("operators", {}).get("gpu"):
+    if used_gpu(told):
         heading = f"Fast-forward ran on a real GPU, {told['name']}: {'; '.join(places)}"
     else:
         heading += f". Nothing could use the real GPU, {told['name']}"

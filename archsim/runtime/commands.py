@@ -50,6 +50,11 @@ class Launch(Command):
     """How many launches the program said that it stands for."""
 
 
+def words_of(parameters: bytes | bytearray) -> memoryview:
+    """A launch's arguments as the aligned words that could be pointers."""
+    return memoryview(parameters)[: len(parameters) & ~7].cast("Q")
+
+
 class Direction(StrEnum):
     HOST_TO_DEVICE = "host-to-device"
     DEVICE_TO_HOST = "device-to-host"

@@ -66,6 +66,11 @@ class Allocation:
     def end(self) -> int:
         return self.address + self.size
 
+    @property
+    def taken(self) -> tuple[int, int]:
+        """The start and end of its addresses, with the padding."""
+        return self.address, self.address + _footprint(self.size)
+
 
 def granules_around(start: int, end: int) -> tuple[int, int]:
     """The start and end of what is accessible while these addresses are allocated."""
@@ -94,8 +99,7 @@ class _Zone:
             start, end = self.gaps[index]
             if end - start >= size and (address := round_up(start, align)) + size <= end:
                 self._no_room_below[size, align] = start
-                rest = [(start, address), (address + size, end)]
-                self.gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
+                self._cut(index, address, address + size)
                 return address
         return None
 
@@ -105,9 +109,12 @@ class _Zone:
         index = bisect.bisect(self.gaps, (first, math.inf)) - 1
         if index < 0 or not first < end <= self.gaps[index][1]:
             return False
-        rest = [(self.gaps[index][0], first), (end, self.gaps[index][1])]
-        self.gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
+        self._cut(index, first, end)
         return True
+
+    def _cut(self, index: int, start: int, end: int) -> None:
+        rest = [(self.gaps[index][0], start), (end, self.gaps[index][1])]
+        self.gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
 
     def give_back(self, start: int, end: int) -> tuple[int, int]:
         """Returns the whole gap that the range has become part of."""
@@ -196,8 +203,8 @@ class DeviceMemory:
         return is_free
 
     def _admit(self, allocation: Allocation) -> None:
-        address, zone = allocation.address, self._zone_at(allocation.address)
-        end = address + _footprint(allocation.size)
+        address, end = allocation.taken
+        zone = self._zone_at(address)
         first, last = granules_around(address, end)
         self._protect(max(first, zone.start - GRANULE_BYTES), last, mmap.PROT_READ | mmap.PROT_WRITE)
         self._clear(address, min(end, zone.untouched_from))
@@ -208,14 +215,9 @@ class DeviceMemory:
         self._used[allocation.kind] += end - address
 
     def _zone_at(self, address: int) -> _Zone:
-        kind = (
-            Kind.DEVICE
-            if address < HOST_VISIBLE_BASE
-            else Kind.MANAGED
-            if address < PINNED_BASE
-            else Kind.PINNED
-        )
-        return self._zones[kind]
+        if address < HOST_VISIBLE_BASE:
+            return self._zones[Kind.DEVICE]
+        return self._zones[Kind.MANAGED if address < PINNED_BASE else Kind.PINNED]
 
     def free(self, address: int) -> None:
         allocation = self._allocations.pop(address)

@@ -16,11 +16,11 @@ from archsim.regions.rules import KernelGlob
 from archsim.runtime.memory import DeviceMemory
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from archsim.config import Config
     from archsim.execute.gpu.device import RealGpu
     from archsim.execute.gpu.executor import GpuExecutor
+    from archsim.execute.gpu.memory import MirroredMemory
+    from archsim.execute.gpu.runs import Watchdog
     from archsim.report.stats import Stats
     from archsim.system.account import Account
 
@@ -61,8 +61,9 @@ class BackEnd:
         self._config, self._account, self._hints = config, account, Hints(config)
         self._gpu: RealGpu | None = None
         self._executor: GpuExecutor | None = None
+        self._watchdog: Watchdog | None = None
+        self._mirror: MirroredMemory | None = None
         self.why_host = ""
-        self._checks: list[Callable[[], None]] = []
         self.operators = Counter[str]()
         """What a torch script's guest has told of where it computed."""
         if choice == "gpu" or (choice == "auto" and is_needed):
@@ -94,14 +95,16 @@ class BackEnd:
 
         mirror = stack.enter_context(contextlib.closing(MirroredMemory(self._gpu, threads)))
         self._executor = GpuExecutor(self._gpu, mirror, config, threads, self._hints.place_of, measures)
-        self._checks[1:] = [mirror.raise_failure]
+        self._mirror = mirror
         self.operators.clear()
         return mirror, self._executor
 
     def check(self) -> None:
         """Comes between steps, and raises what has gone wrong out of sight."""
-        for check in self._checks:
-            check()
+        if self._watchdog:
+            self._watchdog.check()
+        if self._mirror:
+            self._mirror.raise_failure()
 
     def misses(self) -> list[str]:
         return self._hints.misses() if self._executor else []
@@ -117,7 +120,7 @@ class BackEnd:
             self.check()
 
         self._gpu = self._account.enter_context(contextlib.closing(RealGpu(driver, heartbeat)))
-        self._checks = [Watchdog(driver, self._gpu.queue, self._config.limits.deadlock_timeout).check]
+        self._watchdog = Watchdog(driver, self._gpu.queue, self._config.limits.deadlock_timeout)
 
     def _statistics(self) -> Stats:
         gpu, executor = self._gpu, self._executor

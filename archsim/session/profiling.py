@@ -133,8 +133,7 @@ def _ranking(name: str, choice: Choice, status: int, output: str | None, path: P
     kernels = [
         RankedKernel(*row) for row in zip(found.kernels.values, *(c.tolist() for c in columns), strict=True)
     ]
-    counted = found.instructions.all() if found.measured else found.instructions.any()
-    work = found.instructions if counted else found.seconds
+    work = found.instructions if found.is_counted else found.seconds
     return Ranking(
         name=name,
         measured=found.measured,

@@ -18,7 +18,7 @@ from archsim.report.groups import Groups
 from archsim.report.kernels import KernelRows, RowsOnDisk
 from archsim.report.progress import ProgressMeter, StatusLine
 from archsim.report.records import PICOSECONDS
-from archsim.report.stats import FORMAT, Outcome, nest, simulated_stats
+from archsim.report.stats import FORMAT, Outcome, nest, simulated_stats, used_gpu
 from archsim.report.summary import summarise
 from archsim.report.text import plural, printable
 from archsim.report.totals import Totals
@@ -181,8 +181,7 @@ class Account(contextlib.ExitStack):
             self.note(f"the workload ended with {plural(in_flight, 'launch')} unfinished")
         self._note_surprises(timeline, status == "complete")
         schedule, fast_forward = timeline.schedule, self.fast_forward()
-        used_gpu = any(fast_forward.get(key, {}).get("gpu") for key in ("launches", "operators"))
-        if used_gpu:
+        if on_gpu := used_gpu(fast_forward):
             fast_forward["untraced"] = timeline.untraced * (self._config.regions.warming == "traced")
         outcome = Outcome(
             timeline.now,
@@ -191,7 +190,7 @@ class Account(contextlib.ExitStack):
             schedule.copy_engines.statistics(),
             schedule.gpu.counters(),
             schedule.gpu.component_counters(),
-            repeatable=not (schedule.late_commands or self._config.cpu.model == "native" or used_gpu),
+            repeatable=not (schedule.late_commands or self._config.cpu.model == "native" or on_gpu),
         )
         stats = {
             "format": FORMAT,

@@ -1,7 +1,7 @@
 """The memory that commands touch, as far as it shows without tracing them. Warming and estimates use it."""
 
 from archsim.ptx.addresses import ARENA_BASE, ARENA_BYTES
-from archsim.runtime.commands import Copy, Fill, Launch
+from archsim.runtime.commands import Copy, Fill, Launch, words_of
 from archsim.runtime.library import LibraryLaunch
 from archsim.runtime.memory import HOST_VISIBLE_BASE, PINNED_BASE, DeviceMemory, span
 from archsim.runtime.recorded import RecordedKernel
@@ -16,9 +16,8 @@ def launch_footprint(launch: Launch, memory: DeviceMemory) -> Ranges:
         return launch.kernel.recording.footprint
     if isinstance(launch, LibraryLaunch):
         return launch.footprint
-    parameters = launch.parameters
     found = {}
-    for word in memoryview(parameters)[: len(parameters) & ~7].cast("Q"):
+    for word in words_of(launch.parameters):
         if ARENA_BASE <= word < ARENA_BASE + ARENA_BYTES and (allocation := memory.find(word)):
             found[allocation.address] = allocation.size
     return tuple(found.items())

@@ -58,8 +58,8 @@ class Lost(DriverError):
 class Function:
     """A loaded kernel, with the buffer that holds its arguments."""
 
-    def __init__(self, module: int, handle: int, offsets: Sequence[int], size: int) -> None:
-        self.module, self.handle = module, handle
+    def __init__(self, handle: int, offsets: Sequence[int], size: int) -> None:
+        self.handle = handle
         self.arguments = ctypes.create_string_buffer(size + 1)
         self.pointers = (_Word * (len(offsets) + 1))(
             *(ctypes.addressof(self.arguments) + at for at in offsets)
@@ -205,7 +205,7 @@ class Driver:
         return module
 
     def function(self, module: int, name: str, offsets: Sequence[int], size: int) -> Function:
-        return Function(module, self._call(self._driver.moduleGetFunction, module, name), offsets, size)
+        return Function(self._call(self._driver.moduleGetFunction, module, name), offsets, size)
 
     def read_attributes(self, function: Function) -> None:
         function.most_threads, function.static_shared_bytes = (
@@ -260,12 +260,11 @@ class Driver:
         self._call(self._runtime.eventSynchronize, end)
         return float(self._call(self._runtime.eventElapsedTime, start, end)) / 1000
 
-    def is_idle(self) -> bool:
-        """This is also how a fault comes to light."""
+    def raise_fault(self) -> None:
+        """Raises `Lost` if a launch has faulted, without waiting for any."""
         status = self._call(self._runtime.streamQuery, self._stream)
         if status != NOT_READY:
             self._call(self._runtime.check_status, status)
-        return not status
 
     def synchronise(self) -> None:
         self._call(self._runtime.streamSynchronize, self._stream)

@@ -17,6 +17,7 @@ from archsim.execute.gpu.runs import Counts, GpuRun
 from archsim.execute.host import HostExecutor
 from archsim.execute.observing import PageRecorder
 from archsim.execute.replay import SkippedRun
+from archsim.runtime.commands import words_of
 from archsim.runtime.library import LibraryLaunch
 from archsim.runtime.memory import HOST_VISIBLE_BASE, PINNED_BASE
 from archsim.runtime.stand_in import StandInKernel
@@ -137,7 +138,7 @@ class GpuExecutor(HostExecutor):
     def _launch(self, launch: Launch, observer: Observer | None) -> GpuRun:
         """Raises `Obstacle`."""
         kernel, is_wanted = self._known(launch.kernel), self._hint(launch.kernel.name) == "gpu"
-        words = memoryview(launch.parameters)[: len(launch.parameters) & ~7].cast("Q")
+        words = words_of(launch.parameters)
         if isinstance(observer, PageRecorder):
             pages = self._pages_of(launch, kernel, words, is_wanted)
         polls = kernel.waits and not is_wanted

@@ -18,7 +18,7 @@ from archsim.execute.gpu.ranges import Ranges, Span
 from archsim.execute.gpu.shared import SharedCopies
 from archsim.execute.gpu.transfers import HostCopy
 from archsim.execute.lazy_memory import CLOSED, OPEN, LazyMemory, granules_of
-from archsim.ptx.addresses import ARENA_BASE, ARENA_BYTES, GRANULE_BYTES, round_up
+from archsim.ptx.addresses import ARENA_BASE, ARENA_BYTES, GRANULE_BYTES
 from archsim.runtime.memory import (
     ALIGNMENT,
     HOST_VISIBLE_BASE,
@@ -41,8 +41,8 @@ _DIRECT_BYTES = 4096
 _ARENA_END = ARENA_BASE + ARENA_BYTES
 
 
-def _span_of(allocation: Allocation) -> Span:
-    return allocation.address, allocation.address + round_up(allocation.size or 1, ALIGNMENT)
+def _runs_of(granules: Iterable[int]) -> list[Span]:
+    return list(Ranges((at, at + GRANULE_BYTES) for at in sorted(granules)))
 
 
 class MirroredMemory(LazyMemory):
@@ -88,7 +88,7 @@ class MirroredMemory(LazyMemory):
 
     def _admit(self, allocation: Allocation) -> None:
         super()._admit(allocation)
-        (start, end), kind = _span_of(allocation), allocation.kind
+        (start, end), kind = allocation.taken, allocation.kind
         self._live.add(start, end)
         if kind is Kind.MANAGED:
             self._new_shared.add(start, end)
@@ -104,7 +104,7 @@ class MirroredMemory(LazyMemory):
                 )
 
     def free(self, address: int) -> None:
-        start, end = _span_of(self._allocations[address])
+        start, end = self._allocations[address].taken
         super().free(address)
         own = self._live, self._current, self._written, self._doubted, self._new, self._new_shared
         if self._named.within(start, end) or self._found.within(start, end):
@@ -195,7 +195,7 @@ class MirroredMemory(LazyMemory):
             whole for word in arguments if PINNED_BASE <= word < _ARENA_END for whole in self._around(word)
         ]
         for whole in named:
-            self._named.add(*_span_of(whole))
+            self._named.add(*whole.taken)
         while self._push():
             pinned = [*self._named, *self._found] if loads_pointers else list(self._named) if named else []
             if lacking := [gap for part in pinned for gap in self._shared.held.gaps(*part)]:
@@ -290,7 +290,7 @@ class MirroredMemory(LazyMemory):
                     start + shift, end + shift, PINNED_BASE, self.end_of(Kind.PINNED), unit_bits
                 )
                 for whole in filter(None, map(self.find, words)):
-                    self._found.add(*_span_of(whole))
+                    self._found.add(*whole.taken)
 
     def _around(self, pointer: int) -> Iterator[Allocation]:
         """A pointer can be to an array's end."""
@@ -348,7 +348,7 @@ class MirroredMemory(LazyMemory):
 
     def _load(self, granules: Iterable[int]) -> None:
         wanted = self._closed.intersection(granules)
-        runs = list(Ranges((at, at + GRANULE_BYTES) for at in sorted(wanted)))
+        runs = _runs_of(wanted)
         if stale := [part for run in runs for part in self._stale(*run)]:
             with contextlib.suppress(Lost):
                 self._gpu.driver.bind()  # this can be the pager's thread
@@ -366,5 +366,5 @@ class MirroredMemory(LazyMemory):
         return bool(self._live.within(start, end + SLACK_BYTES))
 
     def _set_protection(self, granules: Iterable[int], protection: int) -> None:
-        for run in Ranges((at, at + GRANULE_BYTES) for at in sorted(granules)):
+        for run in _runs_of(granules):
             self._protect(*run, protection)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from archsim.config.managed import PAGE_BYTES
-from archsim.runtime.memory import Kind
 from archsim.runtime.pages import TOUCH, blocks_of
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def all_pages_of(allocations: Iterable[Allocation]) -> bytes:
     """The trace of a launch that writes every page."""
     blocks: dict[int, int] = {}
     for each in allocations:
-        for number, pages in blocks_of(each.address, each.size) if each.kind is Kind.MANAGED else ():
+        for number, pages in blocks_of(each.address, each.size):
             blocks[number] = blocks.get(number, 0) | pages
     sizes = {number: pages.bit_count() * PAGE_BYTES for number, pages in blocks.items()}
     return b"".join(

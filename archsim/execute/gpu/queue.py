@@ -133,7 +133,7 @@ class Queue:
             if self._driver.lost or now >= max(self._next_query, began + _QUERY_SECONDS):
                 self._next_query = now + _QUERY_SECONDS
                 try:
-                    self._driver.is_idle()
+                    self._driver.raise_fault()
                 except Lost:
                     self._collect()
                     if not flight.is_finished:

@@ -105,7 +105,7 @@ class Watchdog:
             self._flight, self._since = flight, now
         elif flight and flight.polling_kernel and now - self._since > self._timeout:
             with contextlib.suppress(Lost):
-                self._driver.is_idle()
+                self._driver.raise_fault()
                 raise ArchsimError(
                     f"kernel {flight.polling_kernel} may be polling memory, and has run on the real GPU for "
                     f"{self._timeout:g} s (limits.deadlock_timeout). If it waits for the host or another "

@@ -65,21 +65,19 @@ class SharedCopies:
 
     def push(self, pinned: list[Span]) -> list[Span]:
         """Before a launch that can reach all managed memory, and this pinned memory. Returns what moved."""
-        managed = self.held.within(*_MANAGED)
+        managed = suspect = self.held.within(*_MANAGED)
         touched = self._touched.take()
         if self._hears_of_touches:
-            managed, reached = [part for span in touched for part in self.held.within(*span)], managed
-        else:
-            reached = managed
+            suspect = [part for span in touched for part in self.held.within(*span)]
         changed: list[Span] = []
-        if spans := list(Ranges([*managed, *pinned])):
+        if spans := list(Ranges([*suspect, *pinned])):
             pieces = pieces_of(spans)
             changed = differing(pieces, self._host.digests(spans, pieces), self._twin.digests(spans, pieces))
             self.pull(changed)
             for start, end in changed:
                 ctypes.memmove(start + self._twin.shift, start + self._host.shift, end - start)
             self._transfers.upload(self._twin, changed)
-        for span in (*reached, *pinned):
+        for span in (*managed, *pinned):
             self._on_gpu.add(*span)
         return changed
 

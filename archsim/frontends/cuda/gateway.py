@@ -35,6 +35,7 @@ class Gateway:
         notify: Callable[[str], None],
         properties_read: dict[str, str],
         lockstep: Callable[[], bool],
+        operators: Counter[str] | None = None,
     ) -> None:
         self._properties_read = properties_read
         self.lockstep = lockstep
@@ -49,7 +50,7 @@ class Gateway:
         """For each `HostCall` that has not started, whose it is and what it stands for."""
         self.reservations: dict[int, int] = {}
         """The sizes of allocations that stand for addresses alone, and take none of the device's capacity."""
-        self.operators = Counter[str]()
+        self.operators = Counter[str]() if operators is None else operators
         """What torch scripts have told of their use of the real GPU."""
         self._notify = notify
         self._told: set[str] = set()

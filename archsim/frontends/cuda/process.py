@@ -71,9 +71,9 @@ def run_workload(
     libraries = stand_ins()
     preloads = [*libraries.preloads, *closed_stand_ins(executable)]
     read = {} if properties is None else properties
-    gateway = Gateway(config, memory, device, notify, read, lockstep)
-    gateway.operators = gateway.operators if operators is None else operators
-    server = Server(gateway, libraries.symbols, host)
+    server = Server(
+        Gateway(config, memory, device, notify, read, lockstep, operators), libraries.symbols, host
+    )
     try:
         environment = _environment(
             workload, libraries, preloads, server.name, host.environment if host else {}

@@ -47,7 +47,7 @@ class Population:
     @classmethod
     def of(cls, profile: Profile, warm_up: int = 0) -> Population:
         seconds = np.maximum(profile.seconds, SHORTEST)
-        counted = profile.instructions.all() if profile.measured else profile.instructions.any()
+        counted = profile.is_counted
         work = profile.instructions.astype(np.float64) if counted else seconds
         total = float(work.sum())
         overhead = (REGION_INSTRUCTIONS if counted else REGION_SECONDS) / total

@@ -59,6 +59,11 @@ class Profile:
     def __len__(self) -> int:
         return len(self.seconds)
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether `instructions` can stand for each launch's work."""
+        return bool(self.instructions.all() if self.measured else self.instructions.any())
+
     def has_like_blocks(self, launch: int) -> bool:
         """Whether a few of its blocks may stand for the rest, as far as the profile shows."""
         spreads = ((self.features.get(name), most) for name, most in MOST_SPREAD.items())

@@ -11,6 +11,7 @@ from archsim.config.gpu import WARP_SIZE
 from archsim.config.gpu_memory import SECTOR_BYTES
 from archsim.engine import _engine
 from archsim.ptx.effects import accesses
+from archsim.runtime.commands import words_of
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Sequence
@@ -113,7 +114,7 @@ def survey(
 
 def _array_starts(launch: Launch, memory: DeviceMemory) -> NDArray[np.uint64]:
     """In sectors. A framework's pool is one allocation, which the arguments divide into arrays."""
-    words = memoryview(launch.parameters)[: len(launch.parameters) & ~7].cast("Q")
+    words = words_of(launch.parameters)
     addresses = {each.address for each in memory.allocations()} | set(filter(memory.find, words))
     return np.array(sorted(addresses), np.uint64) // np.uint64(SECTOR_BYTES)
 

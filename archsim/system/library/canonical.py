@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from archsim.ptx.addresses import round_up
+from archsim.runtime.commands import words_of
 from archsim.runtime.library import TENSORS_BASE
 from archsim.runtime.memory import ALIGNMENT
 
@@ -39,7 +40,7 @@ def canonical(launch: LibraryLaunch) -> LibraryLaunch:
 
     footprint, pointers = all_moved(launch.footprint), {address for address, _ in launch.footprint}
     parameters = bytearray(launch.parameters)
-    words = memoryview(parameters)[: len(parameters) & ~7].cast("Q")
+    words = words_of(parameters)
     for at, word in enumerate(words):
         if word in pointers:
             words[at] = moved(word)

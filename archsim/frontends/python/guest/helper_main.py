@@ -157,7 +157,7 @@ class Worker:
             return None, None
         if expected is not None and found != expected:
             raise RuntimeError(f"its results were {found}, where they had been {expected}")
-        return (found,), None
+        return found, None
 
     def _compute(self, name: str, overload: str, given: Any, first_number: int) -> Any:
         operands: list[Any] = []
@@ -173,9 +173,8 @@ class Worker:
         if name.startswith("_foreach") and name.endswith("_"):
             try:
                 returned = work()
-            except (
-                torch.OutOfMemoryError
-            ) as error:  # it may have changed some tensors, so it cannot be retried
+            except torch.OutOfMemoryError as error:
+                # It may have changed some tensors, so it cannot be retried.
                 raise MemoryError(str(error)) from None
         else:
             returned = self._with_room(work)
@@ -184,7 +183,7 @@ class Worker:
         results: list[Any] = []
         layouts = self._encoded(returned, operands, results)
         self._storages.update(enumerate((each.untyped_storage() for each in results), first_number))
-        return (layouts,)
+        return layouts
 
     def _decoded(self, value: Any, operands: list[Any]) -> Any:
         """A tuple stands for a tensor: a view of a numbered storage, or a host tensor with its bytes."""

@@ -187,15 +187,14 @@ class Offload:
             known,
         )
         if known is None:
-            answer = self._helper.receive()
+            known = self._helper.receive()
             if len(self._layouts) >= _MOST_LAYOUTS:
                 self._layouts.clear()
-            if answer is None:
+            if known is None:
                 if not traits.waits(tensors):
                     self._layouts[whole] = _ON_CPU
                 raise _Unsuited
-            (known,) = answer
-            if not traits.waits(tensors) and not _has_values(known[0]):
+            if not traits.waits(tensors) and not _has_values(known):
                 self._layouts[whole] = known
         for tensor in changed:
             storage = storage_of(tensor)
@@ -203,7 +202,7 @@ class Offload:
             if storage.block.is_shared:  # other kernels use it without asking
                 self.fetch_storage(storage)
         self._counts["gpu"] += 1
-        return _made(known[0], tensors, itertools.count(first))
+        return _made(known, tensors, itertools.count(first))
 
     def _encoded(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):

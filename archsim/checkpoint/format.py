@@ -15,6 +15,7 @@ from archsim.runtime.library import UNITS
 from archsim.runtime.memory import Kind
 from archsim.runtime.redundancy import Reason
 from archsim.runtime.stand_in import CLASSES
+from archsim.system.job import RANK_ORDER
 
 FORMAT = 5
 MANIFEST = "manifest.json"
@@ -32,8 +33,8 @@ _Touch = tuple[tuple[Range, ...], tuple[Range, ...], bool]
 SavedPlaces = tuple[Literal["first uses"], Chunk]
 _Past = tuple[_Touch | Chunk | SavedPlaces, ...]
 _Box = tuple[Size, Size, Size]
-_Serial = Annotated[int, Field(ge=0, lt=1 << 42)]
-"""Of a rank's commands. Those that follow must still fit in system/job.py's `RANK_ORDER`."""
+_Serial = Annotated[int, Field(ge=0, lt=RANK_ORDER // 4)]
+"""Of a rank's commands. Each takes two places in its order, and half of those are left for what follows."""
 _Mask = Annotated[int, Field(ge=0, lt=1 << 32)]
 _Rank = Annotated[int, Field(ge=0, lt=MAX_RANKS)]
 _Ranks = Annotated[int, Field(ge=1, le=MAX_RANKS)]

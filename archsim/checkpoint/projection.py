@@ -256,7 +256,7 @@ class Projection(Timeline):
     def steps(self) -> Iterator[RankedJob | None]:
         """Makes the logged calls. Yields None while one has to wait, and each job before it is entered."""
         manifest = self._checkpoint.manifest
-        host = Host(self, Commands(self._checkpoint, self._memory), lambda ticket: None, self.host_code)
+        host = Host(self, self._checkpoint, self._memory, lambda ticket: None, self.host_code)
         if manifest.is_whole:
             if manifest.logs[self.rank].redundant is not None and self._config.copies.find_redundant:
                 self.redundant_copies().extend(self._checkpoint.findings(self.rank))
@@ -358,7 +358,8 @@ class Projection(Timeline):
     def _recount(self, kernel: Kernel, counts: Sequence[int]) -> Sequence[int]:
         if kernel.program not in self._recounters:
             checkpoint = self._checkpoint
-            name = checkpoint.manifest.modules[self._logged_module].segments.get(kernel.name)
+            modules, number = checkpoint.manifest.modules, self._logged_module
+            name = modules[number].segments.get(kernel.name) if number < len(modules) else None
             if name is None:
                 raise Damaged(checkpoint.path, f"it does not describe the segments of {kernel.name}")
             self._recounters[kernel.program] = recounter(checkpoint.store, name, kernel.program)

@@ -75,6 +75,9 @@ class Checkpoint:
             self.manifest = Manifest.model_validate(content)
             if any(region.rank > len(self.manifest.other_ranks) for region in self.manifest.regions):
                 raise Damaged(file, "a region's rank has no log")
+            counted = self.manifest.host.results if self.manifest.host else {}
+            if counted.get("instructions") and counted.get("cycles") == 0:
+                raise Damaged(file, "its host's cores ran instructions in no cycle")
         except ValidationError as error:
             fault = error.errors()[0]
             key = ".".join(map(str, fault["loc"]))[:80]
@@ -103,7 +106,10 @@ class Checkpoint:
         return load_config(config, [Document(held)]) if held else config, notes
 
     def state(self, number: int) -> State:
-        state: State = next(self._read("state", [self.manifest.regions[number].state]))
+        name = self.manifest.regions[number].state
+        state: State | None = next(self._read("state", [name]), None)
+        if state is None:
+            raise Damaged(self.path / self.store.file_of(name), "it holds no state")
         return state
 
     def calls(self, chunks: Iterable[str]) -> Iterator[tuple[Any, ...]]:

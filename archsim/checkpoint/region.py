@@ -9,7 +9,7 @@ from archsim.checkpoint.exchanges import SavedExchanges
 from archsim.checkpoint.format import RegionResult, SavedAllocation, TimedLaunch
 from archsim.checkpoint.outputs import Outputs
 from archsim.checkpoint.past import load_past
-from archsim.checkpoint.replay import Commands, Host
+from archsim.checkpoint.replay import Host
 from archsim.checkpoint.restored_memory import RestoredMemory
 from archsim.checkpoint.store import Damaged
 from archsim.checkpoint.timed import result_of, timed_launch
@@ -139,7 +139,7 @@ def time_region(
 
         if world.ranks > 1:
             world.exchanges = SavedExchanges(world, state.exchanges, on_callback)
-        host = Host(timeline, Commands(checkpoint, memory), on_callback)
+        host = Host(timeline, checkpoint, memory, on_callback)
         with during(RUNTIME):
             for call in checkpoint.calls(region.calls):
                 if call[0] == "patch":

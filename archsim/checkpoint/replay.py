@@ -11,9 +11,10 @@ from archsim.checkpoint.host.restored import LoggedHost
 from archsim.checkpoint.host.stacks import SavedStacks
 from archsim.checkpoint.library import SavedLibrary
 from archsim.checkpoint.places import FIRST_GPU, Place
+from archsim.checkpoint.sizes import Sizes
 from archsim.checkpoint.store import Damaged
 from archsim.checkpoint.writer import variable_names
-from archsim.report.timeline.writer import beyond_range
+from archsim.report.timeline.writer import check_start
 from archsim.runtime.collectives import Group
 from archsim.runtime.commands import NO_MARKERS, Copy, Event, Fill, HostCall, Launch, Pitched, Prefetch
 from archsim.runtime.library import LibraryLaunch
@@ -33,9 +34,6 @@ if TYPE_CHECKING:
 
 MAX_BLOCK_THREADS = 1024
 MAX_REMEMBERED = 64
-_MOST_UNMANAGED_BYTES = 1 << 36
-_LATEST_CALL = (1 << 63) - (1 << 50)
-"""In picoseconds. It leaves the engine's clock some minutes for what the call starts."""
 
 
 class Commands:
@@ -69,10 +67,6 @@ class Commands:
             raise Damaged(self._checkpoint.path, f"a command names GPU {place.last_gpu}, which it lacks")
         self._place = place
         self._launches.clear()
-
-    def check_prefetch(self, size: int, managed_bytes: int) -> None:
-        if size > managed_bytes + _MOST_UNMANAGED_BYTES:
-            raise Damaged(self._checkpoint.path, f"it prefetches {size} bytes, far more than are managed")
 
     def command(self, call: tuple[Any, ...]) -> Command:
         kind, stream, after, *rest = call
@@ -187,12 +181,15 @@ class Host:
     def __init__(
         self,
         timeline: Timeline,
-        commands: Commands,
+        checkpoint: Checkpoint,
+        memory: DeviceMemory,
         on_callback: Callable[[Ticket], None],
         code: RestoredHost | None = None,
     ) -> None:
         self._code = code or LoggedHost(timeline.times_host)
-        self._timeline, self._commands, self._on_callback = timeline, commands, on_callback
+        self._timeline, self._on_callback = timeline, on_callback
+        self._commands = Commands(checkpoint, memory)
+        self._sizes = Sizes(checkpoint, memory, timeline.schedule.paging)
 
     def call(self, call: tuple[Any, ...]) -> None:
         """Where the timeline has no peers."""
@@ -202,8 +199,7 @@ class Host:
     def attempt(self, call: tuple[Any, ...]) -> bool:
         """Returns False if the call has to wait, and is to be made again."""
         timeline, kind = self._timeline, call[0]
-        if timeline.host.now > _LATEST_CALL:
-            raise beyond_range("ranks", "end")
+        check_start(timeline.host.now)
         if not timeline.is_ready() or (kind in ("poll", "peek") and not timeline.has_caught_up()):
             done = False
         elif kind == "wait":
@@ -259,16 +255,16 @@ class Host:
         elif kind == "limits":
             timeline.set_limits(heap_bytes=call[1], stack_bytes=call[2])
         elif kind == "advise":
+            self._sizes.check_managed(call[2])
             timeline.advise(*call[1:])
         elif kind == "usage":
+            self._sizes.before_usage_changes()
             timeline.set_usage(*call[1:])
-        elif kind == "prefetch":
-            self._commands.check_prefetch(call[4], timeline.schedule.paging.usage[0])
-            timeline.submit(self._commands.command(call))
         elif kind == "reset":
             timeline.reset()
         elif kind not in ("patch", "job"):
-            timeline.submit(self._commands.command(call))
+            self._sizes.check(command := self._commands.command(call))
+            timeline.submit(command)
 
     def _mark(self, thread: int, ranges: Sequence[tuple[str, int]] | None) -> None:
         names = [name for name, _ in ranges or ()]

@@ -246,7 +246,7 @@ def _phrases(gpu: Stats, **templates: str) -> str:
 
 def _host(stats: Stats) -> list[str]:
     cpu = stats.get("cpu", {})
-    if not (instructions := cpu.get("instructions")) or not cpu["cycles"]:
+    if not (instructions := cpu.get("instructions")):
         return []
     misses = {
         "branches": cpu["mispredictions"],

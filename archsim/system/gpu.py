@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 from archsim.config.plugins import uses_in
 from archsim.engine import _engine
 from archsim.ptx.dependence import waits_for_memory
+from archsim.report.timeline.writer import check_start
 from archsim.runtime.memory import Kind
 from archsim.system.cores import engine_threads
 from archsim.system.footprint import launch_footprint
@@ -248,7 +249,7 @@ class GpuModel:
                 self._gpu.free_pages(new.address, new.size)
         if self._plugins and not self._running:
             self._plugins.instances.take_counts()
-        at_ps = max(at_ps, self.now_ps)
+        check_start(at_ps := max(at_ps, self.now_ps))
         kernel = self._gpu.launch(
             launch.kernel.name,
             self._tables[code].engine,

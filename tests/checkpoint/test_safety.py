@@ -20,6 +20,7 @@ from archsim.checkpoint.writer import Writer, seal
 
 SMALL = {"gpu.sm.count": 4, "gpu.l2.size": "1 MiB", "gpu.dram.channels": 4}
 REGIONS = "launch:" + ",".join(map(str, range(0, 40, 2)))
+MANAGED = (1 << 45) + (1 << 41)
 
 
 def save(folder, roi=REGIONS, steps=40):
@@ -192,7 +193,14 @@ def test_allocations_that_overlap_are_refused(saved):
 @pytest.mark.parametrize(
     ("in_region", "calls", "message"),
     [
-        (False, [["prefetch", 0, [], (1 << 45) + (1 << 41), 1 << 40, True]], "far more than are managed"),
+        (False, [["prefetch", 0, [], MANAGED, 1 << 40, True]], "far more than are managed"),
+        (False, [["advise", "read-mostly", [[MANAGED, 1 << 31]] * 3, None]], "far more than are managed"),
+        (False, [["fill", 0, [], [MANAGED, 0, 0], [1 << 40, 1, 1], "00"]], "far more than are managed"),
+        (
+            True,
+            [["copy", 0, [], "host-to-device", None, [1 << 45, 0, 0], [1 << 36, 1, 1]]],
+            "far more than are allocated",
+        ),
         (False, [["spend", 1 << 60], ["event", 0, []]], "Simulated time ends after 106 days"),
         (
             True,
@@ -206,6 +214,19 @@ def test_calls_that_no_run_could_have_made_are_refused(saved, in_region, calls, 
     name = Store(saved).put("\n".join(map(json.dumps, calls)).encode())
     rewrite(saved, lambda content: (content["regions"][0] if in_region else content)["calls"].append(name))
     with pytest.raises(archsim.ArchsimError, match=message):
+        archsim.restore(saved)
+
+
+def test_the_host_may_be_said_to_touch_managed_memory_after_it_is_freed(saved):
+    calls = [["usage", 1 << 33, 0], ["usage", 0, 0], ["advise", "touched", [[MANAGED, 1 << 33]], None]]
+    before, name = archsim.restore(saved), Store(saved).put("\n".join(map(json.dumps, calls)).encode())
+    rewrite(saved, lambda content: content["calls"].append(name))
+    assert archsim.restore(saved).stats["kernel_seconds"] == before.stats["kernel_seconds"]
+
+
+def test_a_region_whose_state_is_empty_is_refused(saved):
+    rewrite(saved, lambda content: content["regions"][0].update(state=Store(saved).put(b"")))
+    with pytest.raises(archsim.ArchsimError, match="it holds no state"):
         archsim.restore(saved)
 
 
@@ -264,9 +285,42 @@ def test_a_saved_counter_that_is_no_count_is_refused(tmp_path, count):
         archsim.restore(folder)
 
 
-def test_saved_cores_that_ran_no_cycle_are_left_out_of_the_summary(tmp_path):
+def test_a_collective_that_writes_more_than_is_allocated_is_refused(tmp_path):
+    def enlarged(call):
+        for part in call[3] if call[0] == "exchange" else ():
+            part[3] = 1 << 40
+        return call
+
+    folder = example(4, tmp_path)
+    rewrite_lines(folder, lambda content: content["regions"][0]["calls"], enlarged)
+    with pytest.raises(archsim.ArchsimError, match="far more than are allocated"):
+        archsim.restore(folder)
+
+
+def test_a_library_launch_from_a_module_that_is_missing_is_refused(tmp_path):
+    def moved(call):
+        is_library = kinds[-1] == "library"
+        kinds.append(call[0])
+        return [*call[:3], 1000, *call[4:]] if is_library else call
+
+    kinds = [""]
+    rewrite_lines(folder := example(3, tmp_path), lambda content: content["calls"], moved)
+    with pytest.raises(archsim.ArchsimError, match="it does not describe the segments"):
+        archsim.restore(folder)
+
+
+def test_saved_cores_that_ran_instructions_in_no_cycle_are_refused(tmp_path):
     rewrite(folder := example(3, tmp_path), lambda content: content["host"]["results"].update(cycles=0))
-    assert "The host's cores" not in archsim.restore(folder).summary()
+    with pytest.raises(archsim.ArchsimError, match="instructions in no cycle"):
+        archsim.restore(folder)
+
+
+def test_a_range_counts_in_the_second_half_of_the_106_days(tmp_path):
+    folder = example(5, tmp_path)
+    calls = [["until", 3 << 61], ["ranges", 0, [["late", 0]]], ["spend", 1000], ["ranges", 0, []]]
+    name = Store(folder).put("\n".join(map(json.dumps, calls)).encode())
+    rewrite(folder, lambda content: content["calls"].append(name))
+    assert "late" in str(archsim.restore(folder).stats["hotspots"]["ranges"])
 
 
 def test_the_host_is_played_again_if_its_saved_counters_are_not_todays(tmp_path):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 STRETCH_ROWS = 8192
 HELD_BYTES = 256 << 10
-_ALWAYS = -(1 << 62), 1 << 62
+_ALWAYS = -1, (1 << 63) - 1
 
 
 class _Piece(NamedTuple):

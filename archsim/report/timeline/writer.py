@@ -29,6 +29,12 @@ def beyond_range(table: str, column: str) -> ArchsimError:
     )
 
 
+def check_start(time: int) -> None:
+    """Of a call or launch, in picoseconds. It must leave the engine's clock some minutes for its work."""
+    if time > (1 << 63) - (1 << 50):
+        raise beyond_range("ranks", "end")
+
+
 class Recording:
     """Where a timeline's rows go. This one forgets them."""
 

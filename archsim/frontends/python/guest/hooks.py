@@ -33,7 +33,7 @@ ADAPTERS = {
 }
 """From a module's name to its adapter's, in this package."""
 _LARGE = {"torch", "torch._dynamo", "torch.distributed.tensor", "cupy", "numba", "triton"}
-"""A quarter of their import goes to searching for garbage among objects that live to the end."""
+"""Their objects live to the end, and searching them for garbage takes a quarter of torch's import."""
 
 
 def _adapter_of(name: str) -> ModuleType | None:

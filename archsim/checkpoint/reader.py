@@ -99,9 +99,11 @@ class Checkpoint:
     def _migrated(self) -> tuple[Config, list[str]]:
         name = self.manifest.config
         text = self.store.get(name).decode(errors="replace")
-        config, notes = migrate(
-            parse_yaml(text, str(self.path / self.store.file_of(name))), self.manifest.config_steps
-        )
+        document = parse_yaml(text, str(self.path / self.store.file_of(name)))
+        try:
+            config, notes = migrate(document, self.manifest.config_steps)
+        except ArchsimError as error:
+            raise ArchsimError(f"the config that is saved in {self.path} cannot be used: {error}") from None
         held = {} if self._trusts else held_back(config)
         return load_config(config, [Document(held)]) if held else config, notes
 

@@ -37,8 +37,10 @@ class Sizes:
             written = written_by(command)
             if self._memory.holds_data:
                 self._check_held(written)
-            elif self._checkpoint.manifest.format > 1:  # the first logs do not say how much is managed
+            elif self._checkpoint.manifest.format > 1:
                 self.check_managed(written)
+            else:  # its log does not say how much is managed
+                self.check_managed(tuple(each for each in written if not _is_managed(*each)))
 
     def check_managed(self, ranges: Ranges) -> None:
         overlaps = (min(at + size, PINNED_BASE) - max(at, HOST_VISIBLE_BASE) for at, size in ranges)
@@ -50,3 +52,7 @@ class Sizes:
         size = max((size for _, size in ranges), default=0)
         if size > SLACK_BYTES and size > SLACK_BYTES + sum(each.size for each in self._memory.allocations()):
             raise Damaged(self._checkpoint.path, f"a call writes {size} bytes, far more than are allocated")
+
+
+def _is_managed(address: int, size: int) -> bool:
+    return HOST_VISIBLE_BASE <= address <= PINNED_BASE - size

@@ -105,7 +105,8 @@ class Core(Settings):
                 raise Contradiction("an access needs a port", f"operations.{name}.ports")
         for name, timing in zip(OPERATIONS, self.timings, strict=True):
             if not timing.latency and ports_of(timing) and "load" not in name:
-                raise Contradiction("what uses a port takes at least a cycle", f"operations.{name}.latency")
+                keys = (f"operations.{name}.{key}" for key in ("ports", "latency"))
+                raise Contradiction("what uses a port takes at least a cycle", *keys)
 
 
 def ports_of(operation: Operation) -> list[str]:

@@ -297,6 +297,21 @@ def test_a_collective_that_writes_more_than_is_allocated_is_refused(tmp_path):
         archsim.restore(folder)
 
 
+def test_a_fill_that_runs_on_through_managed_memory_is_refused_in_the_first_format(tmp_path):
+    fill = ["fill", 0, [], [1 << 45, 0, 0], [1 << 41 | 1 << 40, 1, 1], "00"]
+    name = Store(folder := example(1, tmp_path)).put(json.dumps(fill).encode())
+    rewrite(folder, lambda content: content["calls"].append(name))
+    with pytest.raises(archsim.ArchsimError, match="far more than are managed"):
+        archsim.restore(folder)
+
+
+def test_a_saved_config_that_contradicts_a_default_names_the_checkpoint_and_both_settings(tmp_path):
+    name = Store(folder := example(2, tmp_path)).put(b"cpu.core.operations.move.ports: p0")
+    rewrite(folder, lambda content: content.update(config=name))
+    with pytest.raises(archsim.ArchsimError, match=r"(?s)saved cannot be used: .*move\.ports.*move\.latency"):
+        archsim.restore(folder)
+
+
 def test_a_library_launch_from_a_module_that_is_missing_is_refused(tmp_path):
     def moved(call):
         is_library = kinds[-1] == "library"

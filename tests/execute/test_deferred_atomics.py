@@ -46,6 +46,31 @@ def test_scattered_float_sums_are_those_of_thread_order(bench, threads, bins):
     assert out.tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize("kind", ["f32", "u32"])
+@pytest.mark.parametrize(
+    ("change", "place_of", "is_active"),
+    [
+        ("", lambda t: t, lambda t: t >= 0),
+        ("setp.ne.u32 %p1, %r3, 40;", lambda t: t, lambda t: t != 40),
+        ("setp.eq.u32 %p2, %r3, 7; selp.u32 %r3, 8, %r3, %p2;", lambda t: t + (t == 7), lambda t: t >= 0),
+        ("sub.s32 %r3, %r3, 48; add.u64 %d0, %d0, 192;", lambda t: t, lambda t: t >= 0),
+    ],
+    ids=["whole", "one lane idle", "two lanes share", "negative indices"],
+)
+def test_sums_along_a_row_are_those_of_thread_order(bench, kind, change, place_of, is_active):
+    with_threads(bench, 3)
+    body = f"""{THREAD} mul.lo.u32 %r6, %r1, 2654435761; {"cvt.rn.f32.s32 %r6, %r6;" * (kind == "f32")}
+        setp.eq.u32 %p1, %r3, %r3; {change} mad.wide.s32 %d1, %r3, 4, %d0;
+        @%p1 red.global.add.{kind} [%d1], %r6;"""
+    dtype, threads = np.float32 if kind == "f32" else np.uint32, np.arange(3000 * 96)
+    threads = threads[is_active(threads % 96)]
+    terms = (threads.astype(np.uint32) * np.uint32(2654435761)).view(np.int32).astype(dtype)
+    np.add.at(expected := np.zeros(96, dtype), place_of(threads % 96), terms)
+    for _ in range(2):  # the second launch takes over the first one's lists
+        out = bench.run(body, np.zeros(96, dtype), grid=(3000, 1, 1), block=(96, 1, 1))
+        assert out.tobytes() == expected.tobytes()
+
+
 def test_the_last_thread_wins_an_exchange(bench):
     with_threads(bench, 3)
     body = f"{THREAD} atom.global.exch.b32 %r4, [%d0], %r1;"

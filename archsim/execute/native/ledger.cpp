@@ -8,7 +8,26 @@ namespace {
 constexpr size_t kMostAtomics = 1 << 14;  // about 7 MiB
 constexpr uint32_t kGranuleBytes = 2 << 20;
 
+// From the launch before. A new list costs a page fault for every nine atomics.
+thread_local std::vector<std::vector<Deferred>> used_lists;
+
 }  // namespace
+
+Ledger::Ledger() : spare_(std::exchange(used_lists, {})) {}
+
+Ledger::~Ledger() {
+  size_t room = 0;
+  std::erase_if(spare_, [&](const auto& list) { return (room += list.capacity()) > 2 * kMostAtomics; });
+  if (!spare_.empty()) used_lists = std::move(spare_);
+}
+
+void Daybook::open(uint64_t first_block, uint64_t end_block) {
+  first_ = first_block, end_ = end_block;
+  std::lock_guard lock(ledger_.mutex_);
+  if (ledger_.spare_.empty()) return;
+  atomics_ = std::move(ledger_.spare_.back());
+  ledger_.spare_.pop_back();
+}
 
 void Daybook::close() {
   if (first_ == end_) return;
@@ -25,9 +44,6 @@ void Daybook::close() {
     settled = batch->second.end;
   }
   ledger_.settled_ = settled;
-  if (ledger_.spare_.empty()) return;
-  atomics_ = std::move(ledger_.spare_.back());
-  ledger_.spare_.pop_back();
 }
 
 Deferred& Daybook::add(const Reach& reach) {

@@ -30,6 +30,11 @@ class Daybook;
 
 // A launch's atomics that wait for earlier blocks.
 class Ledger {
+ public:
+  Ledger();
+  ~Ledger();
+
+ private:
   friend class Daybook;
 
   struct Batch {
@@ -49,7 +54,7 @@ class Daybook {
  public:
   Daybook(Ledger& ledger, const char* arena) : ledger_(ledger), arena_(arena) {}
 
-  void open(uint64_t first_block, uint64_t end_block) { first_ = first_block, end_ = end_block; }
+  void open(uint64_t first_block, uint64_t end_block);
   void close();  // once those blocks have finished; does nothing unless it is open
 
   // Whether atomics can be performed at once. If so, those written down have been.

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from archsim.ptx.codegen.emitter import Emitter, Unsupported
 from archsim.ptx.codegen.gathers import Gather, GlobalGather
-from archsim.ptx.codegen.places import SPACE_CODES, WIDE_ADDRESS, WINDOWS, Indexing, Place, fits
+from archsim.ptx.codegen.places import SPACE_CODES, WINDOWS, Indexing, Place, fits
 from archsim.ptx.codegen.shape import LANES, Shape
 from archsim.ptx.codegen.shared import SharedAccess
 from archsim.ptx.codegen.stretches import Stretches, joined, old_contents
@@ -52,16 +52,19 @@ def _call_runtime(
     """The commonest forms have services of their own, which tell no probe."""
     indexing, suffix = Indexing.of(e, place.address, bits // 8), ""
     if count == 1 and e.target.tuned:
-        is_array = place.space == "global" and indexing.kind != WIDE_ADDRESS and indexing.scale == bits // 8
+        is_array = place.space == "global" and indexing.is_of_array(bits // 8)
         suffix = "_array" if is_array else "_shared" if place.space == "shared" else ""
         if is_array and name == "load" and not e.program.warp_order_matters:
             suffix = "_giving_way"
     e.service(f"{name}_{bits}x{count}{suffix}", *_arguments(e, place, indexing, detail))
 
 
-def describe(e: Emitter, place: Place, detail: int = 0) -> list[Value | int | str]:
-    """Puts the lanes' indices in slot 0, and returns the arguments that tell the runtime the rest."""
-    return _arguments(e, place, Indexing.of(e, place.address, 1), detail)
+def describe(e: Emitter, place: Place, detail: int = 0, size: int = 1) -> list[Value | int | str]:
+    """Puts the lanes' indices in slot 0, and returns the arguments that tell the runtime the rest.
+
+    The indices count elements of `size` bytes, where they can.
+    """
+    return _arguments(e, place, Indexing.of(e, place.address, size), detail)
 
 
 def _arguments(e: Emitter, place: Place, indexing: Indexing, detail: Value | int) -> list[Value | int | str]:

@@ -34,6 +34,9 @@ class Indexing(NamedTuple):
     indices: Value
     kind: int
 
+    def is_of_array(self, element_bytes: int) -> bool:
+        return self.kind != WIDE_ADDRESS and self.scale == element_bytes
+
     @staticmethod
     def of(e: Emitter, address: Value, size: int) -> Indexing:
         shape = address.shape

@@ -63,6 +63,10 @@ void perform(const Reach& reach, uint32_t mask, const T* a, const T* b, T* old, 
     });
   } else if (kGlobal && contended) {
     for (int lane : Lanes{mask}) update_own(lane, true);
+  } else if (kGlobal && !kResult && mask == kAllLanes && reach.is_row(sizeof(T))) {
+    T* const row = reach.at<T>(0);
+#pragma GCC ivdep
+    for (int lane = 0; lane < kWarpSize; ++lane) row[lane] = take_turn(row[lane], lane);
   } else {
     for_lanes(mask, [&](int lane) { update_own(lane, false); });
   }
@@ -78,6 +82,24 @@ template <class T, Combiner<T> Combine>
 void perform_deferred(Deferred& deferred) {
   T* operands = deferred.operands.as<T>();
   reduce_global<T, Combine>(deferred.reach, deferred.mask, operands, operands, deferred.contended);
+}
+
+// Now, or once the earlier blocks' atomics have been performed.
+template <class T, Combiner<T> Combine>
+void update_global(Warp& warp, const Reach& reach, uint32_t lanes, Slot* slots, bool has_result) {
+  T *a = slots[1].as<T>(), *b = slots[2].as<T>();
+  // The host sees the arena's upper half.
+  const bool host_sees = reach.at<char>(0) >= warp.arena + kArenaBytes / 2;
+  Daybook* daybook = warp.block().daybook;
+  if (daybook && !daybook->has_turn()) {
+    Deferred& deferred = daybook->add(reach);
+    deferred.perform = perform_deferred<T, Combine>, deferred.mask = lanes, deferred.contended = host_sees;
+    std::memcpy(&deferred.operands, a, kWarpSize * sizeof(T));
+    return;
+  }
+  const bool contended = host_sees || (!daybook && warp.grid().concurrent);
+  has_result ? perform<T, Combine, true, true>(reach, lanes, a, b, slots[3].as<T>(), contended)
+             : reduce_global<T, Combine>(reach, lanes, a, b, contended);
 }
 
 // Slots 1 and 2 hold the operands, and slot 3 receives the old values.
@@ -97,18 +119,7 @@ template <class T, Combiner<T> Combine>
                  : perform<T, Combine, false, false>(reach, lanes, a, b, nullptr, false);
       continue;
     }
-    // The host sees the arena's upper half.
-    const bool host_sees = reach.at<char>(0) >= warp->arena + kArenaBytes / 2;
-    Daybook* daybook = warp->block().daybook;
-    if (daybook && !daybook->has_turn()) {
-      Deferred& deferred = daybook->add(reach);
-      deferred.perform = perform_deferred<T, Combine>, deferred.mask = lanes, deferred.contended = host_sees;
-      std::memcpy(&deferred.operands, a, kWarpSize * sizeof(T));
-      continue;
-    }
-    const bool contended = host_sees || (!daybook && warp->grid().concurrent);
-    has_result ? perform<T, Combine, true, true>(reach, lanes, a, b, old, contended)
-               : reduce_global<T, Combine>(reach, lanes, a, b, contended);
+    update_global<T, Combine>(*warp, reach, lanes, slots, has_result);
   }
 }
 
@@ -151,6 +162,17 @@ template <class T, Combiner<T> Combine, bool kOneOperand = false>
   if (!mask || !Survey(*warp, addresses, mask, sizeof(T)).find_reach(reach))
     return atomic<T, Combine>(warp, form, mask, base, scale, slots);
   perform<T, Combine, false, false>(reach, mask, operands, slots[2].as<T>(), nullptr, false);
+}
+
+// For an addition to a global array that has no result, and that nothing observes.
+template <class T, Combiner<T> Combine>
+[[gnu::flatten]] void reduce_array(Warp* warp, Form form, uint32_t mask, uint64_t base, uint64_t scale,
+                                   Slot* slots) {
+  const Addresses addresses{{kGlobal | (form.index() & kSignedIndex) << 4}, base, sizeof(T), slots};
+  Reach reach;
+  if (!mask || !Survey(*warp, addresses, mask, sizeof(T)).find_reach(reach))
+    return atomic<T, Combine>(warp, form, mask, base, scale, slots);
+  update_global<T, Combine>(*warp, reach, mask, slots, false);
 }
 
 float flush(float x) {
@@ -266,6 +288,8 @@ const Service entries[] = {
     {"reduce_shared_u32", &reduce_shared<uint32_t, add>},
     {"count_shared", &reduce_shared<uint32_t, add, true>},
     {"reduce_shared_f32", &reduce_shared<float, add_f32>},
+    {"reduce_array_u32", &reduce_array<uint32_t, add>},
+    {"reduce_array_f32", &reduce_array<float, add_f32>},
     {"atomic_add_f32", &atomic<float, add_f32>},
     {"atomic_add_f64", &atomic<uint64_t, add_f64>},
     {"atomic_add_f16", &atomic<uint16_t, add_f16>},

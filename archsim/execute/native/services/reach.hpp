@@ -68,6 +68,15 @@ struct Reach {
     return first == offset(kWarpSize - 1) &&
            none((offsets[0] ^ first) | (offsets[1] ^ first) | (offsets[2] ^ first) | (offsets[3] ^ first));
   }
+
+  // Whether each lane's element of so many bytes follows the one before.
+  bool is_row(uint32_t bytes) const {
+    const uint32_t first = offset(0);
+    if (offset(kWarpSize - 1) != uint64_t{first} + (kWarpSize - 1) * bytes) return false;
+    Words irregular{};
+    for_word_vectors([&](int i) { irregular |= (offsets[i] - (kEightLanes + 8 * i) * bytes) ^ first; });
+    return none(irregular);
+  }
 };
 
 // The addresses of an access with at least one lane, as `origin + scale * index`. Its searches succeed only

@@ -3,7 +3,7 @@
 from archsim.ptx.codegen import access
 from archsim.ptx.codegen.emitter import Emitter, Unsupported, items
 from archsim.ptx.codegen.instructions.table import ANY, instruction
-from archsim.ptx.codegen.places import Place
+from archsim.ptx.codegen.places import Indexing, Place
 from archsim.ptx.codegen.values import Value
 from archsim.ptx.syntax import TYPE_BITS, Immediate, Instruction, Register
 
@@ -68,13 +68,14 @@ def atomic(e: Emitter, i: Instruction) -> None:
     place = access.resolve(e, address, TYPE_BITS[kind] // 8)
     e.fill_slots(*operands, first=1)
     has_result = e.program.is_result_read(e.routine, i)
-    service = f"atomic_{name}_{kind}"
-    if name == "add" and place.space == "shared" and e.target.tuned and not has_result:
-        if kind in ("u32", "s32"):
-            service = "count_shared" if operands[0].width == 1 else "reduce_shared_u32"
-        elif kind == "f32":
-            service = "reduce_shared_f32"
-    e.service(service, *access.describe(e, place, not has_result))
+    service, size = f"atomic_{name}_{kind}", 1
+    if name == "add" and kind in ("u32", "s32", "f32") and e.target.tuned and not has_result:
+        kind = kind.replace("s", "u")
+        if place.space == "shared":
+            service = "count_shared" if kind == "u32" and operands[0].width == 1 else f"reduce_shared_{kind}"
+        elif place.space == "global" and Indexing.of(e, place.address, 4).is_of_array(4):
+            service, size = f"reduce_array_{kind}", 4
+    e.service(service, *access.describe(e, place, not has_result, size))
     if has_result:
         old = e.slot(3, operands[0].type)
         e.observe(place.address, [old])

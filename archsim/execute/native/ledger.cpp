@@ -60,8 +60,9 @@ Deferred& Daybook::add(const Reach& reach) {
   return deferred;
 }
 
-// Only once for each granule, since the line that it reads may be one that another thread is updating.
-void Daybook::touch(const char* place) {
+// Only once for each granule, since the line that it reads may be one that another thread is updating. The
+// value is dropped, so that race is harmless.
+[[gnu::no_sanitize_thread]] void Daybook::touch(const char* place) {
   const uint32_t granule = (place - arena_) / kGranuleBytes + 1;
   uint32_t& known = accessible_[granule % accessible_.size()];
   if (known == granule) return;

@@ -268,6 +268,7 @@ class Projection(Timeline):
                 if not manifest.everything:
                     self.skip_to(region.first_ticket, region.first_launch, self.now + self.host.call, {})
                 host.call(("place", *FIRST_GPU))
+                host.sizes.allow(self._checkpoint.state(result.number).usage[0])
                 yield from self._play(host, region.calls)
                 while self.world.has_peers and not self.wait(tuple(self.pending)):
                     yield None

@@ -140,6 +140,7 @@ def time_region(
         if world.ranks > 1:
             world.exchanges = SavedExchanges(world, state.exchanges, on_callback)
         host = Host(timeline, checkpoint, memory, on_callback)
+        host.sizes.allow(state.usage[0])
         with during(RUNTIME):
             for call in checkpoint.calls(region.calls):
                 if call[0] == "patch":

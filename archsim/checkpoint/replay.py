@@ -189,7 +189,7 @@ class Host:
         self._code = code or LoggedHost(timeline.times_host)
         self._timeline, self._on_callback = timeline, on_callback
         self._commands = Commands(checkpoint, memory)
-        self._sizes = Sizes(checkpoint, memory, timeline.schedule.paging)
+        self.sizes = Sizes(checkpoint)
 
     def call(self, call: tuple[Any, ...]) -> None:
         """Where the timeline has no peers."""
@@ -255,15 +255,15 @@ class Host:
         elif kind == "limits":
             timeline.set_limits(heap_bytes=call[1], stack_bytes=call[2])
         elif kind == "advise":
-            self._sizes.check_managed(call[2])
+            self.sizes.check_managed(call[2])
             timeline.advise(*call[1:])
         elif kind == "usage":
-            self._sizes.before_usage_changes()
+            self.sizes.allow(call[1])
             timeline.set_usage(*call[1:])
         elif kind == "reset":
             timeline.reset()
         elif kind not in ("patch", "job"):
-            self._sizes.check(command := self._commands.command(call))
+            self.sizes.check(command := self._commands.command(call))
             timeline.submit(command)
 
     def _mark(self, thread: int, ranges: Sequence[tuple[str, int]] | None) -> None:

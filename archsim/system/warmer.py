@@ -62,9 +62,12 @@ class Warmer:
     def copied(self, written: Ranges) -> None:
         """What a copy writes inside the region is in no doubt."""
         if self.past is not None:
-            runs = _sweep(Touch(written, written, True), None)
-            self._sure.cover(runs)
-            self._possible.cover(runs)
+            self._fill(written)
+
+    def _fill(self, written: Ranges) -> None:
+        for address, size in _cached(written):
+            for seen in (self._sure, self._possible):
+                seen.fill(address // LINE_BYTES, -(-(address + size) // LINE_BYTES))
 
     def error_of(self, measurement: Measurement, runs: bytes) -> int:
         """A half-width in picoseconds, given the lines that the launch touched. They are then in no doubt."""
@@ -98,11 +101,10 @@ class Warmer:
             room = possible.room
             if not room:
                 break
-            runs = step if isinstance(step, bytes) else _sweep(step, room * LINE_BYTES)
             if isinstance(step, Touch) and step.is_copy and not l2.filled_by_copies:
-                possible.cover(runs := _sweep(step, None))
-                sure.cover(runs)
+                self._fill(step.footprint)
                 continue
+            runs = step if isinstance(step, bytes) else _sweep(step, room * LINE_BYTES)
             fresh = possible.add_earlier(runs)
             by_copy = isinstance(step, Touch) and step.is_copy
             kept.append((fresh if l2.replacement == "lru" or not possible.room else runs, by_copy))
@@ -116,11 +118,15 @@ class Warmer:
             self._model.warm_lines(runs, by_copy)
 
 
-def _sweep(touch: Touch, room: int | None) -> bytes:
+def _cached(ranges: Ranges) -> Ranges:
+    return tuple(whole for whole in ranges if whole[1] and not is_pinned(whole[0]))
+
+
+def _sweep(touch: Touch, room: int) -> bytes:
     """The last `room` bytes of a command that sweeps its ranges upwards and side by side, as runs."""
-    ranges = [whole for whole in touch.footprint if whole[1] and not is_pinned(whole[0])]
+    ranges = _cached(touch.footprint)
     total = sum(size for _, size in ranges)
-    wanted = total if room is None else min(total, room + len(ranges) * LINE_BYTES)
+    wanted = min(total, room + len(ranges) * LINE_BYTES)
     steps = min(_SWEEP_STEPS, wanted // _SWEEP_BYTES + 1) if len(ranges) > 1 else 1
     words = []
     for step in range(steps):

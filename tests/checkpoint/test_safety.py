@@ -198,8 +198,8 @@ def test_allocations_that_overlap_are_refused(saved):
         (False, [["fill", 0, [], [MANAGED, 0, 0], [1 << 40, 1, 1], "00"]], "far more than are managed"),
         (
             True,
-            [["copy", 0, [], "host-to-device", None, [1 << 45, 0, 0], [1 << 36, 1, 1]]],
-            "far more than are allocated",
+            [["copy", 0, [], "host-to-device", None, [1 << 45, 1 << 41, 0], [4, 1 << 40, 1]]],
+            "beyond the end of device memory",
         ),
         (False, [["spend", 1 << 60], ["event", 0, []]], "Simulated time ends after 106 days"),
         (
@@ -222,6 +222,21 @@ def test_the_host_may_be_said_to_touch_managed_memory_after_it_is_freed(saved):
     before, name = archsim.restore(saved), Store(saved).put("\n".join(map(json.dumps, calls)).encode())
     rewrite(saved, lambda content: content["calls"].append(name))
     assert archsim.restore(saved).stats["kernel_seconds"] == before.stats["kernel_seconds"]
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_region_may_prefetch_what_was_allocated_before_it(saved, is_whole):
+    state = Checkpoint(saved).state(0).model_copy(update={"usage": (1 << 33, 0)})
+    call = ["prefetch", 0, [], MANAGED, 1 << 33, True]
+    names = [Store(saved).put(each.encode()) for each in (state.model_dump_json(), json.dumps(call))]
+
+    def change(content):
+        content["regions"][0]["state"] = names[0]
+        content["regions"][0]["calls"].append(names[1])
+        content["calls"] = content["calls"] if is_whole else None
+
+    rewrite(saved, change)
+    assert archsim.restore(saved).stats["launches"]["detailed"]
 
 
 def test_a_region_whose_state_is_empty_is_refused(saved):
@@ -285,16 +300,17 @@ def test_a_saved_counter_that_is_no_count_is_refused(tmp_path, count):
         archsim.restore(folder)
 
 
-def test_a_collective_that_writes_more_than_is_allocated_is_refused(tmp_path):
+def test_a_collective_of_a_terabyte_takes_no_memory_by_its_size(tmp_path):
     def enlarged(call):
         for part in call[3] if call[0] == "exchange" else ():
             part[3] = 1 << 40
         return call
 
     folder = example(4, tmp_path)
+    before = archsim.restore(folder)
     rewrite_lines(folder, lambda content: content["regions"][0]["calls"], enlarged)
-    with pytest.raises(archsim.ArchsimError, match="far more than are allocated"):
-        archsim.restore(folder)
+    after = archsim.restore(folder, overrides={"gpu.l2.size": "1 MiB"})
+    assert after.stats["launches"] == before.stats["launches"]
 
 
 def test_a_fill_that_runs_on_through_managed_memory_is_refused_in_the_first_format(tmp_path):

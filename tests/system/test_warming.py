@@ -1,5 +1,7 @@
+import random
 import struct
 
+from archsim.execute.observing import Recency
 from archsim.runtime.commands import Launch
 from archsim.runtime.modules import Module
 from archsim.system.footprint import launch_footprint
@@ -54,3 +56,21 @@ def test_warming_keeps_the_ends_of_what_does_not_fit():
     old, large, small = (0, 50), (1000, 300), (2000, 100)
     assert sorted(replay(100, (old,), (large, small))) == [(1225, 75), (2075, 25)]
     assert replay(120, (old,), (small,)) == [(30, 20), small]
+
+
+def test_filling_lines_equals_covering_them_with_every_sector():
+    def run(first, count, sectors):
+        return struct.pack("Q", first | count - 1 << 39 | sectors << 56)
+
+    rng, filled, covered = random.Random(1), Recency(1 << 20), Recency(1 << 20)
+    for _ in range(600):
+        first, count, sectors = rng.randrange(8000), rng.randint(1, 60), rng.randrange(1, 256)
+        match rng.randrange(3):
+            case 0:
+                filled.fill(first, first + count)
+                covered.cover(run(first, count, 0xFF))
+            case 1:
+                assert filled.cover(runs := run(first, count, sectors)) == covered.cover(runs)
+            case 2:
+                assert filled.add_earlier(runs := run(first, count, sectors)) == covered.add_earlier(runs)
+    assert filled.room == covered.room < 1 << 20

@@ -80,6 +80,7 @@ void bind_observers(nb::module_& module) {
       .def("add_earlier",
            [](Recency& recency, nb::bytes runs) { return to_bytes(recency.add_earlier(to_runs(runs))); })
       .def("cover", [](Recency& recency, nb::bytes runs) { return recency.cover(to_runs(runs)); })
+      .def("fill", &Recency::fill)
       .def_rw("room", &Recency::room);
 }
 

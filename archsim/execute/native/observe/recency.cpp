@@ -21,7 +21,7 @@ std::vector<LineRun> Recency::add_earlier(std::span<const LineRun> runs) {
     for (uint64_t line = run->end(); line-- > run->first() && room;) {
       seen = seen && (line + 1) % kPageLines ? seen - 1 : &seen_[line];
       const uint16_t fresh = sectors & ~*seen;
-      if (!fresh) continue;
+      if (!fresh || is_filled(line)) continue;
       room -= !*seen;
       *seen |= fresh;
       LineRun one = LineRun::of(line, on_either_side(fresh), run->sides);
@@ -37,11 +37,24 @@ uint64_t Recency::cover(std::span<const LineRun> runs) {
   uint64_t unseen = 0;
   for (const LineRun& run : runs)
     for (uint64_t line = run.first(); line < run.end(); ++line) {
+      if (is_filled(line)) continue;
       uint16_t& seen = seen_[line];
       unseen += std::popcount(unsigned(run.valid & ~on_either_side(seen)));
       seen |= by_side(run);
     }
   return unseen;
+}
+
+void Recency::fill(uint64_t first_line, uint64_t end_line) {
+  auto met = filled_.lower_bound(first_line);
+  for (; met != filled_.end() && met->second <= end_line; met = filled_.erase(met))
+    first_line = std::min(first_line, met->second), end_line = std::max(end_line, met->first);
+  filled_[end_line] = first_line;
+}
+
+bool Recency::is_filled(uint64_t line) const {
+  const auto run = filled_.upper_bound(line);
+  return run != filled_.end() && run->second <= line;
 }
 
 }  // namespace archsim

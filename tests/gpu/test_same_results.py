@@ -45,6 +45,10 @@ MICRO = {
 }
 
 
+def mostly_thorough(cases, *usual):
+    return [pytest.param(each, marks=[pytest.mark.thorough] * (each not in usual)) for each in cases]
+
+
 def regions_of(launches):
     if not launches:
         return []
@@ -70,7 +74,7 @@ def test_a_workload_prints_the_same_with_regions_anywhere(gpu, on_host, workload
         assert not result.reasons or workload == "wave"
 
 
-@pytest.mark.parametrize("workload", PYTHON)
+@pytest.mark.parametrize("workload", mostly_thorough(PYTHON, "mlp", "ddp"))
 def test_a_script_prints_the_same_with_regions_anywhere(gpu, on_host, workload):
     """Starting one takes seconds, so a single run has all the regions."""
     arguments = PYTHON[workload].split()
@@ -130,7 +134,7 @@ def test_pythons_own_kernels_run_on_the_gpu(gpu, script):
     assert result.told["launches"]["gpu"] > result.told["launches"]["host"]
 
 
-@pytest.mark.parametrize("workload", MICRO)
+@pytest.mark.parametrize("workload", mostly_thorough(MICRO, "micro-chase", "micro-link", "micro-managed"))
 def test_a_microbenchmark_prints_the_same_simulated_times(gpu, on_host, workload):
     arguments, exact = MICRO[workload].split(), {"overrides": {"gpu.sm.count": 4}}
     for roi in ("none", "launch:1") if workload != "micro-link" else ("none",):
@@ -174,7 +178,15 @@ def test_the_api_behaves_as_documented(gpu, source, case):
 
 
 @pytest.mark.parametrize(
-    "build", ["atomics", "memory", "synchronization", "calls -lineinfo", "calls -G", "wmma", "libraries"]
+    "build",
+    [
+        "atomics",
+        "memory",
+        "synchronization",
+        "calls -lineinfo",
+        "calls -G",
+        *mostly_thorough(["wmma", "libraries"]),
+    ],
 )
 def test_a_conformance_program_passes_all_its_checks(gpu, on_host, build, cuda_file):
     name, *flags = build.split()

@@ -14,6 +14,8 @@ from archsim.checkpoint.places import FIRST_GPU, Place
 from archsim.checkpoint.sizes import Sizes
 from archsim.checkpoint.store import Damaged
 from archsim.checkpoint.writer import variable_names
+from archsim.errors import ArchsimError
+from archsim.ptx.syntax import PtxError
 from archsim.report.timeline.writer import check_start
 from archsim.runtime.collectives import Group
 from archsim.runtime.commands import NO_MARKERS, Copy, Event, Fill, HostCall, Launch, Pitched, Prefetch
@@ -165,7 +167,10 @@ class Commands:
                 raise Damaged(checkpoint.path, f"a launch names module {number}, which it lacks")
             saved = checkpoint.manifest.modules[number]
             sources = [checkpoint.store.get(name).decode(errors="surrogateescape") for name in saved.sources]
-            module = self._modules[number] = Module(self._memory, sources, saved.name)
+            try:
+                module = self._modules[number] = Module(self._memory, sources, saved.name)
+            except PtxError as error:
+                raise ArchsimError(f"a module of {checkpoint.path} cannot be loaded: {error}") from None
             names = variable_names(module)
             if missing := [name for name in names if name not in saved.variables]:
                 raise Damaged(checkpoint.path, f"it lacks the variable {missing[0]} of {saved.name}")

@@ -126,6 +126,8 @@ def _unary(sign: str, operand: Operand) -> Operand:
 
 def _combine(sign: str, left: Operand, right: Operand) -> Operand:
     if sign == "|" and not isinstance(left, Immediate):
+        if isinstance(left, Vector) and left.bracket == "|":
+            raise ValueError("`|` joins only two results")
         return Vector((left, right), "|")
     apply = _BINARY[sign][1]
     if isinstance(left, Symbol) and sign in "+-":

@@ -239,6 +239,14 @@ def test_a_region_may_prefetch_what_was_allocated_before_it(saved, is_whole):
     assert archsim.restore(saved).stats["launches"]["detailed"]
 
 
+def test_a_module_that_cannot_be_loaded_names_its_checkpoint(saved):
+    text = Store(saved).get(Checkpoint(saved).manifest.modules[0].sources[0])
+    name = Store(saved).put(text + b"\n.global .u32 table[2] = {1, 0x};")
+    rewrite(saved, lambda content: content["modules"][0].update(sources=[name]))
+    with pytest.raises(archsim.ArchsimError, match=rf"a module of {saved} cannot be loaded: .*`table`"):
+        archsim.restore(saved)
+
+
 def test_a_region_whose_state_is_empty_is_refused(saved):
     rewrite(saved, lambda content: content["regions"][0].update(state=Store(saved).put(b"")))
     with pytest.raises(archsim.ArchsimError, match="it holds no state"):

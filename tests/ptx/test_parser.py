@@ -92,6 +92,7 @@ def nested_loops(depth):
         (HEADER + ".entry k() { ret;", "line 4: the function's closing brace is missing"),
         (HEADER + ".entry k() { bra nowhere; }", "the label `nowhere` is not defined"),
         (HEADER + ".entry k() { mov.u32 a, " + "(" * 99 + "1; }", "nest deeper than 32"),
+        (HEADER + ".entry k() { .reg .b32 a; mov.u32 a" + "|a" * 2000 + ", 1; }", "joins only two"),
         (HEADER + ".entry k() " + "{" * 999 + "}" * 999, "nest deeper than 256"),
         (HEADER.replace("64", "32"), "only `.address_size 64`"),
         (HEADER + "/* never closed" * 9000, r"line 4: cannot read `/\*"),

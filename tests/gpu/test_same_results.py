@@ -8,6 +8,7 @@ import pytest
 
 import archsim
 from tests.frontends.test_api import CASES, IMPATIENT
+from tests.ptx.semantics.test_programs import BUILDS
 from tests.workloads.test_bundled import MANY_LAUNCHES, SMALL, WITH_MODES
 
 TESTS = Path(__file__).parents[1]
@@ -177,17 +178,7 @@ def test_the_api_behaves_as_documented(gpu, source, case):
     )
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        "atomics",
-        "memory",
-        "synchronization",
-        "calls -lineinfo",
-        "calls -G",
-        *mostly_thorough(["wmma", "libraries"]),
-    ],
-)
+@pytest.mark.parametrize("build", [*BUILDS, *mostly_thorough(["wmma", "libraries"])])
 def test_a_conformance_program_passes_all_its_checks(gpu, on_host, build, cuda_file):
     name, *flags = build.split()
     source, flags = (

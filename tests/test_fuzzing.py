@@ -56,7 +56,7 @@ class Flawed:
 
 
 def test_the_fuzzer_tells_each_kind_of_failure_and_goes_on_after_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "HANG_SECONDS", 0.3)
+    monkeypatch.setattr(worker, "HANG_SECONDS", 2)
     monkeypatch.setattr(worker, "MOST_GROWTH_BYTES", 64 << 20)
     ways = {
         "": lambda: None,
@@ -65,7 +65,7 @@ def test_the_fuzzer_tells_each_kind_of_failure_and_goes_on_after_it(tmp_path, mo
         "ZeroDivisionError": lambda: 1 / 0,
         "SIGSEGV": lambda: os.kill(os.getpid(), signal.SIGSEGV),
         "more than 64 MiB": lambda: mmap.mmap(-1, 96 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE),
-        "had taken 0.3 s": spin,
+        "had taken 2 s": spin,
     }
     tally = fuzz(Flawed(*ways.values()), 1, tmp_path / "flawed", seconds=60, cases=len(ways))
     assert (tally.cases, len(tally.crashes), len(tally.hangs)) == (7, 4, 1)

@@ -108,6 +108,13 @@ class FastForward(Settings):
     deterministic: bool = setting(
         True, "With `false`, blocks run in parallel even where the order of their atomics can change results."
     )
+    specialise_after: int | None = setting(
+        200_000_000,
+        "The basic blocks that a kernel's warps run on the host before it is "
+        "[compiled for its grid and arguments](performance.md#specialised-kernels). `null` means never.",
+        ge=0,
+        le=1 << 62,
+    )
     calibrate: bool = setting(
         True, "Scale a kernel's estimates by what its detailed launches, earlier in the run, really took."
     )

@@ -88,10 +88,12 @@ class CompiledKernel:
     local_bytes: int
     stack_bytes: int
     frame_bytes: int
+    runs_whole_blocks: bool
     blocks_can_wait: bool
     parallel: bool
     defers_atomics: bool
     symbols: list[int]
+    def __init__(self, like: CompiledKernel = ..., /) -> None: ...
 
 class NativeRun:
     stuck: bool

@@ -119,4 +119,5 @@ class HostCode:
         code = object_code(program, layout, traced, observed)
         own = {f"archsim_performer_{name}": address for name, address in (performers or {}).items()}
         self._object = LoadedObject(code, _host.services() | own)
-        self.entry = self._object.symbols["kernel"]
+        self.runs_whole_blocks = "block" in self._object.symbols
+        self.entry = self._object.symbols["block" if self.runs_whole_blocks else "kernel"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import struct
 import weakref
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -12,11 +11,8 @@ from archsim.config import Config
 from archsim.errors import ArchsimError
 from archsim.execute import _host
 from archsim.execute.backend import Machine, Progress
-from archsim.execute.deferring import can_defer
+from archsim.execute.variants import Form, Variant, form_for
 from archsim.phases import COMPILE, during
-from archsim.ptx import custom
-from archsim.ptx.codegen.layout import Layout
-from archsim.ptx.deferral import deferral_of
 from archsim.ptx.definitions import definitions_of
 from archsim.runtime.faults import DeviceFault, FaultKind
 from archsim.runtime.library import LibraryLaunch
@@ -25,11 +21,10 @@ from archsim.runtime.recorded import RecordedKernel
 from archsim.runtime.stand_in import StandInKernel
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Sequence
+    from collections.abc import Callable, Sequence
 
     from archsim.execute.backend import NativeRun, QueuedRun, Repeater, TracedRun, Work
     from archsim.execute.compile_ahead import CompileAhead
-    from archsim.execute.compiler import HostCode
     from archsim.execute.observing import Observer
     from archsim.execute.performers import Performer
     from archsim.ptx.program import Program
@@ -38,17 +33,8 @@ if TYPE_CHECKING:
     from archsim.runtime.modules import Kernel
 
 _Native = TypeVar("_Native", bound=_host.NativeRun)
-_Variant = tuple[Layout, bool, bool]
-"""Whether it is traced, and whether observed."""
 _PROGRESS = (Progress.FINISHED, Progress.RUNNING, Progress.STALLED)
 _REFUSED, _DEADLOCK = 1, 2
-_LISTED_RECORD_WORDS = 33
-_MOST_LOCAL_BYTES = 4 << 20
-_MOST_EXACT_LAYOUTS = 2
-"""Code for one size of block is quicker, but a kernel with many sizes must not be compiled for each."""
-_MOST_DEFERRING_THREADS = 4
-"""For atomics whose order cannot show. One thread performs them about five times as fast as locked ones."""
-_layout = functools.lru_cache(maxsize=256)(Layout.of)
 
 
 class HostExecutor:
@@ -62,7 +48,7 @@ class HostExecutor:
         self._memory = memory
         self._deterministic, self._threads = deterministic, threads
         self._device = _host.Device(memory.host_base, machine.sm_count, machine.clock_hz, max(1, threads))
-        self._compiled: weakref.WeakKeyDictionary[Kernel, dict[_Variant, _Compiled]]
+        self._compiled: weakref.WeakKeyDictionary[Kernel, dict[Form, Variant]]
         self._compiled = weakref.WeakKeyDictionary()
         self._performers: dict[str, Performer] = {}
         self._scratch: ScratchMemory | None = None
@@ -71,6 +57,7 @@ class HostExecutor:
         self._spare_workspaces: list[int] = []
         self.allocate: Callable[[int], int] = memory.allocate
         """Gives the heap and the workspaces their addresses. Checkpoints record and repeat them."""
+        self.specialise_after = machine.config.fast_forward.specialise_after if machine.config else None
         self.ahead: CompileAhead | None = None
 
     def start(self, launch: Launch, time_ps: int, observer: Observer | None = None) -> NativeRun:
@@ -90,20 +77,20 @@ class HostExecutor:
             work = kernel.segment_counts, 0
             return None if isinstance(launch, LibraryLaunch) and launch.effect else lambda *_: work
         variants = self._compiled.get(kernel)
-        compiled = variants.get(_variant(variants, launch, False, False)) if variants else None
+        compiled = variants.get(form_for(variants, launch, False, False)) if variants else None
         if compiled is None or launch.cooperative or (compiled.allocates and not self._heap):
             return None
-        device, code, size, begin = self._device, compiled.native, kernel.parameter_bytes, _host.NativeRun
+        device, program, size, begin = self._device, kernel.program, kernel.parameter_bytes, _host.NativeRun
         grid, block, shared_bytes = launch.grid, launch.block, launch.dynamic_shared_bytes
 
         def repeat(parameters: bytes, time_ps: int) -> Work | NativeRun:
-            if compiled.can_defer:
-                code.defers_atomics = compiled.can_defer(parameters)
+            code = compiled.code_for(program, grid, parameters)
             native = begin(device, code, grid, block, parameters.ljust(size, b"\0"), shared_bytes, 0, time_ps)
             if state := native.resume():
-                return _BegunRun(self, launch, native, state)
-            elapsed = native.elapsed_ps
-            return native.segment_counts, elapsed and self.machine.cycles_in(elapsed)
+                return _BegunRun(self, launch, code, native, state)
+            counts, elapsed = native.segment_counts, native.elapsed_ps
+            compiled.note_work(code, counts)
+            return counts, elapsed and self.machine.cycles_in(elapsed)
 
         return repeat
 
@@ -182,14 +169,15 @@ class HostExecutor:
             self._device.set_heap(0, 0, {})
             self._heap = 0
 
-    def _compile(self, launch: Launch, traced: bool, observed: bool = False) -> _Compiled:
+    def _compile(self, launch: Launch, traced: bool, observed: bool = False) -> Variant:
         variants = self._compiled.get(launch.kernel) or self._compiled.setdefault(launch.kernel, {})
-        key = _variant(variants, launch, traced, observed)
+        key = form_for(variants, launch, traced, observed)
         if key not in variants:
             if self.ahead:
                 self.ahead.precede(launch.kernel.program, launch.block, traced, observed)
             performers = self._performers_of(launch.kernel.program)
-            variants[key] = _Compiled(launch.kernel, *key, self._stack_bytes, self._deterministic, performers)
+            variants[key] = Variant(launch.kernel, *key, self._stack_bytes, self._deterministic, performers)
+            variants[key].allow_specialising(launch.kernel, self.specialise_after)
             # A mirror's pages may be protected again before a deferred atomic is performed.
             if not (traced or self._memory.is_mirrored):
                 variants[key].allow_deferral(launch.kernel, self._memory, self._threads)
@@ -216,79 +204,8 @@ class HostExecutor:
         return address
 
 
-def _variant(known: Collection[_Variant], launch: Launch, traced: bool, observed: bool) -> _Variant:
-    axes = launch.kernel.program.thread_axes_read
-    if not traced and not observed:
-        exact = _layout(launch.block, axes, True), traced, observed
-        has_room = exact in known or sum(each.size is not None for each, _, _ in known) < _MOST_EXACT_LAYOUTS
-        if has_room and exact[0].serves(launch.grid):
-            return exact
-    return _layout(launch.block, axes), traced, observed
-
-
-class _Compiled:
-    """A kernel's code, with what the runtime must set aside for it."""
-
-    @during(COMPILE)
-    def __init__(
-        self,
-        kernel: Kernel,
-        layout: Layout,
-        traced: bool,
-        observed: bool,
-        stack_limit: int,
-        deterministic: bool,
-        performers: dict[str, Performer],
-    ) -> None:
-        from archsim.execute.compiler import HostCode
-
-        program = kernel.program
-        addresses = {name: each.native.address for name, each in performers.items()}
-        self.performers = performers
-        self.code: HostCode = HostCode(program, layout, traced, observed, addresses)
-        self.allocates = program.calls("malloc")
-        native = self.native = _host.CompiledKernel()
-        native.entry = self.code.entry
-        native.symbols = kernel.module.addresses
-        native.segments = program.segment_count + custom.EXCESSES * len(performers)
-        if traced:
-            native.segment_words = 1 + _LISTED_RECORD_WORDS * program.most_accesses
-        native.shared_bytes = program.fixed_shared_bytes
-        native.local_bytes, native.stack_bytes, native.frame_bytes = _stack_sizes(program, stack_limit)
-        native.blocks_can_wait = program.blocks_can_wait
-        ordered = deterministic and program.block_order_matters
-        native.parallel = not (traced or ordered or program.blocks_can_wait)
-        self.can_defer: Callable[[bytes], bool] | None = None
-        """Sets `native.defers_atomics` for each launch, where that depends on its arguments."""
-
-    def allow_deferral(self, kernel: Kernel, memory: DeviceMemory, threads: int) -> None:
-        if threads < 2 or (deferral := deferral_of(kernel.program)) is None:
-            return
-        if self.native.parallel and threads > _MOST_DEFERRING_THREADS:
-            return
-        if deferral.is_certain:
-            self.native.defers_atomics = True
-        else:
-            self.can_defer = functools.partial(can_defer, deferral, memory, kernel.module.addresses)
-
-
-def _stack_sizes(program: Program, limit: int) -> tuple[int, int, int]:
-    """A thread's local memory, a warp's stack on the host, and a bound on any one frame there.
-
-    Only touched pages cost memory, so the bounds are generous. Frames here differ from the hardware's, so
-    a recursive kernel gets several times the stack that was asked for.
-    """
-    frames = [
-        (16 << 10) + 1024 * (instructions + writes) for instructions, writes, _ in program.routine_sizes
-    ]
-    if program.stack_bytes is not None:
-        return min(program.stack_bytes, _MOST_LOCAL_BYTES), sum(frames) + max(frames), max(frames)
-    own = sum(frame_bytes for _, _, frame_bytes in program.routine_sizes)
-    local = min(own + 64 * (max(limit, 8192) // 16), _MOST_LOCAL_BYTES)
-    return local, sum(frames) + max(frames) + 512 * local, max(frames)
-
-
 class _Run(Generic[_Native]):
+    _code: _host.CompiledKernel
     _native: _Native
 
     def __init__(
@@ -299,12 +216,11 @@ class _Run(Generic[_Native]):
         self._workspace = executor._take_workspace() if launch.cooperative else 0
 
     def _create(self, kind: type[_Native], time_ps: int) -> _Native:
-        launch, kernel = self._launch, self._compiled[0].native
+        launch = self._launch
         parameters = launch.parameters.ljust(launch.kernel.parameter_bytes, b"\0")
-        if decide := self._compiled[0].can_defer:
-            kernel.defers_atomics = decide(parameters)
+        self._code = self._compiled[0].code_for(launch.kernel.program, launch.grid, parameters)
         sizes = (launch.grid, launch.block, parameters, launch.dynamic_shared_bytes)
-        native = kind(self._executor._device, kernel, *sizes, self._workspace, time_ps)
+        native = kind(self._executor._device, self._code, *sizes, self._workspace, time_ps)
         if self._observer is not None:
             native.observe(self._observer)
         return native
@@ -316,6 +232,7 @@ class _Run(Generic[_Native]):
         if state >= len(_PROGRESS):
             self.check()
         if state == 0:
+            self._compiled[0].note_work(self._code, self.segment_counts)
             self._release()
         return _PROGRESS[state]
 
@@ -368,9 +285,16 @@ class HostRun(_Run[_host.NativeRun]):
 class _BegunRun(HostRun):
     """One whose first time slice is over. The first `resume` only says how that ended."""
 
-    def __init__(self, executor: HostExecutor, launch: Launch, native: _host.NativeRun, state: int) -> None:
+    def __init__(
+        self,
+        executor: HostExecutor,
+        launch: Launch,
+        code: _host.CompiledKernel,
+        native: _host.NativeRun,
+        state: int,
+    ) -> None:
         _Run.__init__(self, executor, launch, False, None)
-        self._native, self._state = native, state
+        self._code, self._native, self._state = code, native, state
 
     def resume(self) -> Progress:
         state, self._state = self._state, 0

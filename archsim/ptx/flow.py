@@ -44,7 +44,7 @@ def ordered_blocks(body: Body, returned: frozenset[str]) -> list[Block]:
     blocks = _arrange(_reachable(_split(body)))
     for index, block in enumerate(blocks):
         block.index = index
-    _find_live_registers(blocks, returned)
+    find_live_registers(blocks, returned)
     return blocks
 
 
@@ -175,7 +175,7 @@ def _components(blocks: list[Block]) -> Iterator[list[Block]]:
                     yield sorted(group, key=lambda member: member.index)
 
 
-def _find_live_registers(blocks: list[Block], returned: frozenset[str]) -> None:
+def find_live_registers(blocks: list[Block], returned: frozenset[str]) -> None:
     killed: list[set[str]] = []
     for block in blocks:
         needed: set[str] = set()

@@ -322,11 +322,15 @@ class Program:
     @functools.cached_property
     def block_order_matters(self) -> bool:
         """Whether results can depend on the order in which blocks perform their atomics."""
+        return self.atomic_order_matters(shared=False)
+
+    def atomic_order_matters(self, shared: bool) -> bool:
+        """`shared` counts in those on shared memory."""
         operations = set()
         for routine in self.routines.values():
             used = self._registers_read[routine.function]
             for instruction in routine.instructions():
-                if instruction.opcode in ("atom", "red") and instruction.space != "shared":
+                if instruction.opcode in ("atom", "red") and (shared or instruction.space != "shared"):
                     name, kind = instruction.choice(*_UNORDERED_ATOMICS), "".join(instruction.types)
                     if (
                         not name

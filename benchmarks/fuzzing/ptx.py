@@ -11,7 +11,9 @@ import llvmlite.binding as llvm
 import archsim
 from archsim.execute.compiler import compile_ir, generate_ir
 from archsim.ptx import dependence
+from archsim.ptx.addresses import ARENA_BASE
 from archsim.ptx.codegen.layout import Layout
+from archsim.ptx.codegen.premises import Premises
 from archsim.ptx.export import NotExportable, export
 from archsim.ptx.reach import reach_of
 from archsim.ptx.syntax import TYPE_BITS
@@ -97,6 +99,7 @@ _GROWING = (
 """Where in the frame each goes, a piece that is repeated with its number and the next, and what closes it."""
 _STATEMENT = re.compile(r"(?<![\w.$%@])([a-z]\w*+)((?:\.[\w:]++)*+)(?:\s++([^;:]{0,2000}+))?;")
 _OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,])+")
+_ARGUMENTS = (0, 1, 1024, (1 << 64) - 1, 1 << 31, ARENA_BASE + 256)
 _BLOCKS = ((128, 1, 1), (16, 16, 1), (7, 5, 3))
 _MOST_KERNELS = 2
 
@@ -190,8 +193,7 @@ class Fuzzer:
             analysis(program)
         with contextlib.suppress(NotExportable):
             export(program, kernel.module.addresses, 90)
-        layout = Layout.of(rng.choice(_BLOCKS), program.thread_axes_read)
-        text = generate_ir(program, layout, *rng.choice(((False, False), (True, False), (False, True))))
+        text = generate_ir(program, *_variant(kernel, rng))
         try:
             if (share := rng.random()) < 0.03:
                 compile_ir(text)
@@ -205,6 +207,17 @@ class Fuzzer:
         assumed = Resources(rng.choice((16, 64)), 64, rng.choice((0, 64)), assumed=True)
         table_of(kernel, resources_of(kernel, gpu) if rng.random() < 0.02 else assumed, self._config)
         segment_costs(program, gpu)
+
+
+def _variant(kernel: Kernel, rng: Random) -> tuple[Layout, bool, bool]:
+    traced, observed = rng.choice(((False, False), (True, False), (False, True)))
+    exact = not (traced or observed) and rng.random() < 0.5
+    layout = Layout.of(rng.choice(_BLOCKS), kernel.program.thread_axes_read, exact)
+    if exact and rng.random() < 0.5:
+        size = kernel.parameter_bytes
+        arguments = sum(rng.choice(_ARGUMENTS) << 8 * offset for offset in range(0, size, 8))
+        layout = layout._replace(premises=Premises.of(rng.choice(_BLOCKS), arguments, 0, size))
+    return layout, traced, observed
 
 
 def _grown(rng: Random) -> str:

@@ -71,6 +71,7 @@ NB_MODULE(_host, module) {
 
   nb::class_<CompiledKernel>(module, "CompiledKernel")
       .def(nb::init<>())
+      .def(nb::init<const CompiledKernel&>())
       .def_rw("entry", &CompiledKernel::entry)
       .def_rw("segments", &CompiledKernel::segments)
       .def_rw("segment_words", &CompiledKernel::segment_words)
@@ -78,6 +79,7 @@ NB_MODULE(_host, module) {
       .def_rw("local_bytes", &CompiledKernel::local_bytes)
       .def_rw("stack_bytes", &CompiledKernel::stack_bytes)
       .def_rw("frame_bytes", &CompiledKernel::frame_bytes)
+      .def_rw("runs_whole_blocks", &CompiledKernel::runs_whole_blocks)
       .def_rw("blocks_can_wait", &CompiledKernel::blocks_can_wait)
       .def_rw("parallel", &CompiledKernel::parallel)
       .def_rw("defers_atomics", &CompiledKernel::defers_atomics)

@@ -45,6 +45,7 @@ struct Context {
   uint32_t parameter_bytes;
   uint32_t dynamic_shared_bytes;
   uint32_t warp_index;
+  uint32_t warp_in_turn;  // in code for a whole block, whose only context is the first warp's
   uint32_t sm_count;
   uint32_t block_size[3];
   uint32_t grid_size[3];
@@ -84,7 +85,7 @@ struct Context {
   X(shared_bytes)                 \
   X(local_bytes)                  \
   X(parameter_bytes)              \
-  X(dynamic_shared_bytes) X(warp_index) X(sm_count) X(block_size) X(grid_size) X(thread_index)
+  X(dynamic_shared_bytes) X(warp_index) X(warp_in_turn) X(sm_count) X(block_size) X(grid_size) X(thread_index)
 
 // Iterates over the lanes of a mask: `for (int lane : Lanes{mask})`.
 struct Lanes {

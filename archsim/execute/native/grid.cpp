@@ -24,7 +24,7 @@ Grid::Grid(Device& owner, const CompiledKernel& code, Launch request)
       id(++device.launches),
       blocks(uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2]),
       threads_per_block(launch.block[0] * launch.block[1] * launch.block[2]),
-      warps_per_block((threads_per_block + kWarpSize - 1) / kWarpSize),
+      warps_per_block(kernel.runs_whole_blocks ? 1 : (threads_per_block + kWarpSize - 1) / kWarpSize),
       entry(kernel.entry) {
   if (uint64_t{launch.block[0]} * launch.block[1] - 1 >= kMostThreads ||
       launch.block[2] - 1 >= kMostThreads || threads_per_block > kMostThreads ||

@@ -411,10 +411,12 @@ uint64_t Warp::read_time_ps(bool delaying) {
 }
 
 void Warp::fail(FaultKind kind, std::string_view message, int lane) {
-  block_->fail(kind, (lane < 0 ? "warp " + std::to_string(warp_index)
-                               : "thread " + triple(thread_index[0][lane], thread_index[1][lane],
-                                                    thread_index[2][lane])) +
-                         ": " + std::string(message));
+  const uint32_t number = warp_index + warp_in_turn, thread = number * kWarpSize + lane;
+  const uint32_t row = thread / block_size[0];
+  const std::string who =
+      lane < 0 ? "warp " + std::to_string(number)
+               : "thread " + triple(thread % block_size[0], row % block_size[1], row / block_size[1]);
+  block_->fail(kind, who + ": " + std::string(message));
   for (;;) suspend(Pause::kFailed);
 }
 

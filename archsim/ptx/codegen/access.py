@@ -76,6 +76,20 @@ def _arguments(e: Emitter, place: Place, indexing: Indexing, detail: Value | int
 
 def load(e: Emitter, place: Place, bits: int, count: int) -> list[Value]:
     """`count` consecutive elements for each lane."""
+    values, premises = _load(e, place, bits, count), e.target.layout.premises
+    if not (premises and place.space == "param" and place.trusted and place.address.known is not None):
+        return values
+    for n, value in enumerate(values):
+        offset = place.address.known + n * bits // 8
+        if (known := premises.constant(offset, bits)) is not None:
+            values[n] = value.like(known)
+        else:
+            reach = (0, 0) if bits == 64 and premises.is_pointer(offset) else None
+            values[n] = value.knowing(zeros=premises.zeros(offset, bits), reach=reach)
+    return values
+
+
+def _load(e: Emitter, place: Place, bits: int, count: int) -> list[Value]:
     element = f"i{bits}"
     per_lane = place.space == "local" or (place.space == "generic" and e.program.shares_local_addresses)
     width = LANES if per_lane else place.address.width

@@ -20,7 +20,8 @@ _CONSTRAINTS = ",".join(["={di},={si},0,1", *(f"~{{{register}}}" for register in
 
 
 def synchronise_block(e: Emitter) -> None:
-    if e.target.layout.has_one_warp and not e.warp_can_fork():
+    layout = e.target.layout
+    if (layout.warps == 1 or layout.warp is not None) and not e.warp_can_fork():
         return
     ir, relay, successor = e.ir, e.pointer("relay"), e.pointer("next")
     ahead = e.load("i32", ir.offset(relay, _AHEAD), align=4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 Bounds = tuple[int, int]
@@ -29,6 +30,16 @@ def within(low: int, high: int) -> Bounds | None:
 def hull(*all_bounds: Bounds | None) -> Bounds | None:
     known = [bounds for bounds in all_bounds if bounds]
     return (min(b[0] for b in known), max(b[1] for b in known)) if len(known) == len(all_bounds) else None
+
+
+def outcome(relation: str, a: Bounds | None, b: Bounds | None) -> bool | None:
+    """Of an LLVM comparison of integers, if the bounds decide it."""
+    if not a or not b or (relation[0] == "u" and min(a[0], b[0]) < 0):
+        return None
+    least, most = a[0] - b[1], a[1] - b[0]
+    test = getattr(operator, relation[-2:])
+    outcomes = {test(difference, 0) for difference in (least, min(max(least, 0), most), most)}
+    return outcomes.pop() if len(outcomes) == 1 else None
 
 
 def bounds_of(name: str, a: Bounds | None, b: Bounds | None) -> Bounds | None:

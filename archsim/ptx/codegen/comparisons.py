@@ -26,13 +26,13 @@ def compare_indices(relation: str, a: Value, b: Value) -> Value:
     negated, test = test in _OPPOSITE, _OPPOSITE.get(test, test)
     split = _split(sign, test, a, b, pattern)
     split = split.inverse() if negated else split
-    if not split.holds.possible & split.fails.possible:
-        return Value.lanes(a.ir, 1, [split.holds.possible >> lane & 1 for lane in range(LANES)])
+    if split.is_certain:
+        return Value.flags(a.ir, split.holds.possible)
     relation = (
         sign + next(name for name, base in _OPPOSITE.items() if base == test) if negated else sign + test
     )
     if test != "eq" and _all_agree(test, a, b, pattern):
-        return a.stored.compare(relation, b)
+        return (a.stored + min(pattern)).compare(relation, b)
     flags = a.compare(relation, b).knowing(split=split)
     if a.width == LANES and (mask := _mask(sign, test, a, b, pattern)):
         flags.packed = ~mask if negated else mask
@@ -42,7 +42,8 @@ def compare_indices(relation: str, a: Value, b: Value) -> Value:
 def _all_agree(test: str, a: Value, b: Value, pattern: Pattern) -> bool:
     """Whether the bound lies between two warps' values, as in `threadIdx.x < 64`."""
     zeros = b.shape.zeros if test == "lt" else (b + 1).shape.zeros if b.known is not None else 0
-    return a.is_disjoint and max(pattern) >> min(zeros, 30) == 0
+    zeros = min(zeros, a.shape.zeros, 30)
+    return min(pattern) >> zeros == max(pattern) >> zeros
 
 
 def _split(sign: str, test: str, a: Value, b: Value, pattern: Pattern) -> Split:

@@ -67,7 +67,8 @@ class Emitter(Warp, abc.ABC):
     """Where this function's frame starts in local memory."""
 
     def __init__(self, ir: Assembler, target: Target, routine: Routine, learnt: RegisterShapes) -> None:
-        super().__init__(ir, target.context_offsets)
+        warp = target.layout.warp
+        super().__init__(ir, target.context_offsets, "" if warp is None else f".w{warp}")
         self.target = target
         self.program = target.program
         self.routine = routine

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from archsim.ptx.codegen.bounds import Bounds
 from archsim.ptx.codegen.masks import Lanes
+from archsim.ptx.codegen.premises import Premises
 from archsim.ptx.codegen.shape import LANES
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ class Layout(NamedTuple):
     """Whether some warps do exactly the same, because the kernel never reads what tells them apart."""
     size: tuple[int, int, int] | None = None
     """The block's, if the code serves no other."""
+    premises: Premises | None = None
+    """Of specialised code, which also has a size."""
+    warp: int | None = None
+    """Its number in the block, if the code serves no other."""
 
     @staticmethod
     def of(block: tuple[int, int, int], axes_read: str = "xyz", exact: bool = False) -> Layout:
@@ -45,25 +50,37 @@ class Layout(NamedTuple):
     def serves(self, grid: tuple[int, int, int]) -> bool:
         return not self.size or max(map(operator.mul, grid, self.size)) <= _MOST_ALONG_AXIS
 
-    def grid_bounds(self, axis: int) -> Bounds | None:
-        """Of the grid's size, and of a block's place in it."""
+    def grid_size(self, warp: Warp, axis: int) -> Value:
+        if self.premises and self.premises.grid:
+            return warp.constant(self.premises.grid[axis])
+        return warp.field("grid_size", axis).knowing(bounds=self.place_bounds(axis))
+
+    def place_bounds(self, axis: int) -> Bounds | None:
+        """Of a block's index in the grid."""
+        if self.premises and self.premises.grid:
+            return 0, self.premises.grid[axis] - 1
         return (0, _MOST_ALONG_AXIS // self.size[axis]) if self.size else None
 
     @property
-    def has_one_warp(self) -> bool:
-        return self.size is not None and math.prod(self.size) <= LANES
+    def warps(self) -> int:
+        """In a block, or 0 if that is not known."""
+        return -(-math.prod(self.size) // LANES) if self.size else 0
 
     @property
     def lanes(self) -> Lanes:
         """Those that a warp starts with."""
         threads = math.prod(self.size) if self.size else 0
-        if self.has_one_warp:
-            return Lanes((1 << threads) - 1, exact=True)
+        if self.warps == 1 or self.warp is not None:
+            return Lanes((1 << min(LANES, threads - LANES * (self.warp or 0))) - 1, exact=True)
         return Lanes(exact=self.whole_warps or (threads > 0 and threads % LANES == 0))
 
     def thread_index(self, warp: Warp, axis: int) -> Value:
         if self.size and self.size[axis] == 1:
             return warp.constant(0)
+        if self.size and self.warp is not None:
+            threads, step = range(LANES * self.warp, LANES * (self.warp + 1)), math.prod(self.size[:axis])
+            indices = tuple(thread // step % self.size[axis] for thread in threads)
+            return warp.constant(0).with_pattern(indices)
         if not self.row:
             return warp.load(
                 "i32", warp.field_address("thread_index", 4 * LANES * axis), LANES, 32, invariant=True

@@ -39,6 +39,10 @@ class Split(NamedTuple):
     def constant(bits: int) -> Split:
         return Split(Lanes(bits, True), Lanes(bits ^ ALL, True))
 
+    @property
+    def is_certain(self) -> bool:
+        return not self.holds.possible & self.fails.possible
+
     def inverse(self) -> Split:
         return Split(self.fails, self.holds)
 

@@ -62,7 +62,10 @@ def fits(e: Emitter, place: Place, span: int, align: int = 0, start: Value | Non
         limit = e.field({"param": "parameter"}.get(place.space, place.space) + "_bytes")
         inside = (start.resize(64) + span).compare("ule", limit.resize(64))
         return inside & (start & low_bits).compare("eq", 0) if low_bits else inside
-    inside = start.plain("and", -ARENA_BYTES | low_bits).compare("eq", ARENA_BASE)
+    if _cannot_leave_arena(start, align or span):
+        inside = e.constant(1, 1)
+    else:
+        inside = start.plain("and", -ARENA_BYTES | low_bits).compare("eq", ARENA_BASE)
     if span > (align or span):
         inside &= start.plain("and", GRANULE_BYTES - 1).compare("ule", GRANULE_BYTES - span)
     return inside
@@ -70,6 +73,14 @@ def fits(e: Emitter, place: Place, span: int, align: int = 0, start: Value | Non
 
 def is_in_arena(start: Value, align: int) -> Value:
     """Whether it is aligned, and at least a granule from the end. Turning it round makes that one test."""
+    if _cannot_leave_arena(start, align):
+        return Value.constant(start.ir, 1, 1)
     offset, low_bits = start - ARENA_BASE, 0 if 1 << start.shape.zeros >= align else align.bit_length() - 1
     turned = offset.intrinsic("fshr", offset, low_bits) if low_bits else offset
     return turned.compare("ult", ARENA_BYTES - GRANULE_BYTES >> low_bits)
+
+
+def _cannot_leave_arena(start: Value, align: int) -> bool:
+    """And is aligned."""
+    reach = start.flat().shape.reach
+    return reach is not None and reach[0] >= 0 and 1 << start.shape.zeros >= align

@@ -161,7 +161,7 @@ class RegisterFile:
         return _variables(place, f"i{bits}", shape.width) + index
 
     def _place(self, name: str, bits: int) -> str:
-        return self._places.setdefault(name, (f"%r{len(self._places)}", bits))[0]
+        return self._places.setdefault(name, (f"%r{len(self._places)}{self._warp.tag}", bits))[0]
 
     def _load(self, name: str, bits: int) -> Value:
         if name not in self._learnt.shapes:
@@ -188,7 +188,7 @@ class RegisterFile:
         learnt = self._learnt
         before = learnt.shapes.get(name)
         shape = (
-            value.shape._replace(constant=None, bounds=None, split=None)
+            value.shape._replace(constant=None, bounds=None, split=None, reach=None)
             if name in learnt.merged
             else value.shape
         )

@@ -8,6 +8,7 @@ it tells which writes must spare other lanes, and through that which registers s
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 from archsim.ptx import effects
 from archsim.ptx.codegen import access, marks, polling
@@ -15,7 +16,7 @@ from archsim.ptx.codegen.assembler import Assembler, ModuleText
 from archsim.ptx.codegen.emitter import Emitter, Target, Unsupported
 from archsim.ptx.codegen.few_lanes import suits_single_lanes
 from archsim.ptx.codegen.instructions import emit_instruction
-from archsim.ptx.codegen.masks import Lanes
+from archsim.ptx.codegen.masks import FEW, Lanes, lanes_in
 from archsim.ptx.codegen.places import Place
 from archsim.ptx.codegen.registers import RegisterShapes
 from archsim.ptx.codegen.shape import LANES, Shape
@@ -30,7 +31,7 @@ _PATIENT_PASSES = 8
 _STRAIGHT_RUN = 128
 
 
-class _Learnt(RegisterShapes):
+class Learnt(RegisterShapes):
     def __init__(self, routine: Routine, can_fork: bool, tuned: bool) -> None:
         super().__init__(routine, tuned)
         self.waiting: dict[int, set[int]] = defaultdict(set)
@@ -43,18 +44,38 @@ class _Learnt(RegisterShapes):
 
 
 def emit_routine(module: ModuleText, target: Target, routine: Routine) -> None:
-    learnt = _Learnt(routine, can_fork=len(target.program.routines) > 1, tuned=target.tuned)
+    learnt = Learnt(routine, can_fork=len(target.program.routines) > 1, tuned=target.tuned)
+    module.definitions.append(
+        emit_until_settled(
+            lambda: RoutineEmitter(Assembler(module), target, routine, learnt).emit(), [learnt]
+        )
+    )
+
+
+def emit_until_settled(emit: Callable[[], str], learnt: Sequence[Learnt]) -> str:
     passes = 0
     while True:
-        text = _RoutineEmitter(Assembler(module), target, routine, learnt).emit()
-        if not learnt.changed:
-            return module.definitions.append(text)
+        text = emit()
+        if not any(each.changed for each in learnt):
+            return text
         passes += 1
-        learnt.restart(give_up=passes >= _PATIENT_PASSES)
+        for each in learnt:
+            each.restart(give_up=passes >= _PATIENT_PASSES)
 
 
-class _RoutineEmitter(Emitter):
-    def __init__(self, ir: Assembler, target: Target, routine: Routine, learnt: _Learnt) -> None:
+def function_text(head: str, emitters: Sequence[RoutineEmitter]) -> str:
+    """Of what they have all emitted with one assembler."""
+    lines = [
+        f"define {head} nounwind noredzone {{",
+        *emitters[0].prologue(max(each.scratch_bytes for each in emitters)),
+        *(line for each in emitters for line in each.variables()),
+        "%top = alloca i32\n%taken = alloca i32\nbr label %start",
+    ]
+    return "\n".join([*lines, *emitters[0].ir.lines, "done:\nret void\n}"])
+
+
+class RoutineEmitter(Emitter):
+    def __init__(self, ir: Assembler, target: Target, routine: Routine, learnt: Learnt) -> None:
         super().__init__(ir, target, routine, learnt)
         self._learnt = learnt
         self._block = routine.blocks[0]
@@ -78,27 +99,31 @@ class _RoutineEmitter(Emitter):
         return self._learnt.waiting[self._block.index]
 
     def emit(self) -> str:
-        function, blocks = self.routine.function, self.routine.blocks
+        function = self.routine.function
         self.ir.place("start")
         self._enter()
-        for self._block in blocks:
-            if self._block.index in self._tested:
-                self._emit_test(self._block.index)
-            self._emit_block(self._block)
+        self._emit_blocks(range(len(self.routine.blocks)))
         places = "".join(f", i32 %place{n}" for n in range(len(function.results) + len(function.parameters)))
         callable_head = f"internal void @{self._name(self.routine)}(ptr %warp, i32 %mask, i32 %frame{places})"
-        head = f"void @{ENTRY}(ptr %warp)" if function.is_kernel else callable_head
-        words = [f"wait{n}" for n in range(len(blocks))] + [
-            f"{w}{n}" for n in self._polls for w in ("start", "trip")
+        return function_text(f"void @{ENTRY}(ptr %warp)" if function.is_kernel else callable_head, [self])
+
+    def variables(self) -> list[str]:
+        words = [self._wait_at(n) for n in range(len(self.routine.blocks))]
+        words += [f"%{name}{n}" for n in self._polls for name in ("start", "trip")]
+        return [
+            *super().variables(),
+            *self.registers.prologue(self.routine.blocks[0].live_in),
+            *(f"{word} = alloca i32\nstore i32 0, ptr {word}" for word in words),
         ]
-        lines = [
-            f"define {head} nounwind noredzone {{",
-            *self.prologue(),
-            *self.registers.prologue(blocks[0].live_in),
-            *(f"%{name} = alloca i32\nstore i32 0, ptr %{name}" for name in words),
-            "%top = alloca i32\n%taken = alloca i32\nbr label %start",
-        ]
-        return "\n".join([*lines, *self.ir.lines, "done:\nret void\n}"])
+
+    def _emit_blocks(self, indices: range) -> None:
+        for index in indices:
+            self._block = self.routine.blocks[index]
+            if index in self._tested:
+                self._emit_test(index)
+            elif not any(n in self._arriving for n in range(index, self._loop_ends.get(index, index) + 1)):
+                continue
+            self._emit_block(self._block)
 
     def _name(self, routine: Routine) -> str:
         return f"f{routine.segments[next(b for b in routine.blocks if b.instructions)][0].index}"
@@ -125,23 +150,27 @@ class _RoutineEmitter(Emitter):
                 self.registers.write(Register(parameter.name, bits), access.load(self, place, bits, 1)[0])
         self.registers.end_block(self.routine.blocks[0].live_in, frozenset(), self.mask, 1)
         self.store(stack_top, "%top", 4)
-        self.store(self.mask, "%wait0", 4)
-        self.ir.jump("body0")
+        self.store(self.mask, self._wait_at(0), 4)
+        self.ir.jump(f"body0{self.tag}")
 
     def _emit_test(self, index: int) -> None:
-        self.ir.place(f"test{index}")
+        self.ir.place(f"test{index}{self.tag}")
         later, self._grain = self._tested[index], self._test_grains[index]
         self._learn_waiting(index, later)
-        self.ir.branch(self._wait(index).compare("ne", 0).ref, f"body{index}", self._next(later))
+        self.ir.branch(self._wait(index).compare("ne", 0).ref, f"body{index}{self.tag}", self._next(later))
 
     def _next(self, waiting: set[int]) -> str:
         """The label that finds the first of these blocks to have lanes."""
         if not waiting:
-            return "done"
+            return self._way_to(len(self.routine.blocks), "done")
         first = min(waiting)
         self._tested.setdefault(first, set()).update(waiting - {first})
         self._test_grains[first] = max(self._test_grains[first], self._grain)
-        return f"test{first}"
+        return self._way_to(first, f"test{first}{self.tag}")
+
+    def _way_to(self, index: int, label: str) -> str:
+        """Where to jump, to go on at a label of that block."""
+        return label
 
     def _learn_waiting(self, index: int, later: set[int]) -> None:
         known = self._learnt.waiting[index]
@@ -153,8 +182,11 @@ class _RoutineEmitter(Emitter):
             self._learnt.grain[index] = self._grain
             self._learnt.changed |= index in self._stored
 
+    def _wait_at(self, index: int) -> str:
+        return f"%wait{index}{self.tag}"
+
     def _wait(self, index: int) -> Value:
-        return self.load("i32", f"%wait{index}", align=4)
+        return self.load("i32", self._wait_at(index), align=4)
 
     def _lanes_at(self, block: Block) -> Lanes:
         if not self.target.tuned:
@@ -168,14 +200,14 @@ class _RoutineEmitter(Emitter):
         return lanes._replace(exact=False) if can_fork or block.index in self._loop_ends else lanes
 
     def _emit_block(self, block: Block) -> None:
-        self.ir.place(f"body{block.index}")
+        self.ir.place(f"body{block.index}{self.tag}")
         self.lanes = lanes = self._arriving[block.index] = self._lanes_at(block)
         self.in_loop = block.in_loop
         self.mask, self._grain = self._wait(block.index), self._learnt.grain[block.index]
         if lanes.exact:
             # LLVM folds it. Instructions' semantics take a mask's flags to be a whole vector.
             self.mask = Value(self.ir, "i32", str(lanes.possible), Shape())
-        self.store(self.constant(0), f"%wait{block.index}", 4)
+        self.store(self.constant(0), self._wait_at(block.index), 4)
         wanted = frozenset[str]().union(*(self._learnt.wanted[index] for index in self._waiting))
         live_out = frozenset[str]().union(*(self._learnt.live_in[s.index] for s in block.successors))
         only_lane = (
@@ -221,7 +253,7 @@ class _RoutineEmitter(Emitter):
             self.open_segment()
         mask, lanes = self.mask, self.lanes
         self.store(self.constant(0), "%taken", 4)
-        with self.each_lane(mask) as lane:
+        for lane in self._lanes_in_turn():
             self.mask, self.registers.lane = self.constant(1) << lane, lane
             self.lanes = lanes._replace(exact=False)
             if choice := self._emit_body(block, is_counted=True):
@@ -229,6 +261,13 @@ class _RoutineEmitter(Emitter):
             stored += self.registers.end_block(live_out, live_out, self.mask, LANES)
         self.mask, self.lanes = mask, lanes
         return self.load("i32", "%taken", align=4).lane_flags() if choice else None
+
+    def _lanes_in_turn(self) -> Iterator[Value]:
+        if self.lanes.exact and self.lanes.possible.bit_count() <= FEW:
+            yield from map(self.constant, lanes_in(self.lanes.possible))
+        else:
+            with self.each_lane(self.mask) as lane:
+                yield lane
 
     def _break_straight_run(self) -> None:
         """A branch that LLVM cannot remove. Its time grows faster than the length of a basic block."""
@@ -279,7 +318,7 @@ class _RoutineEmitter(Emitter):
     def _emit_latch(self, latch: Block, wanted: frozenset[str]) -> None:
         header = latch.successors[0]
         stored = dict.fromkeys(
-            name for index in range(header.index, latch.index) for name in self._stored[index]
+            name for index in range(header.index, latch.index) for name in self._stored.get(index, ())
         )
         self.registers.forget(
             name for name in stored if name not in wanted and name not in self._learnt.live_in[header.index]
@@ -313,6 +352,10 @@ class _RoutineEmitter(Emitter):
 
     def _leave(self, block: Block, choice: Value | None) -> None:
         targets = list(dict.fromkeys(block.successors))
+        if choice and block.condition and self.target.tuned:
+            sides = zip(block.successors, choice.truth, strict=True)
+            if len(taken := [each for each, side in sides if side.possible & self.lanes.possible]) == 1:
+                targets = taken
         if len(targets) < 2 or choice is None:
             return self._go(targets[0]) if targets else self.ir.jump(self._next(self._waiting))
         if choice.width == 1:
@@ -328,8 +371,8 @@ class _RoutineEmitter(Emitter):
             return None
         rest, lanes = self.mask, dict.fromkeys(targets, self.constant(0))
         for number, target in enumerate(block.successors[:-1]):
-            taken = rest & (choice if block.condition else choice.compare("eq", number)).ballot()
-            lanes[target], rest = lanes[target] | taken, rest ^ taken
+            going = rest & (choice if block.condition else choice.compare("eq", number)).ballot()
+            lanes[target], rest = lanes[target] | going, rest ^ going
         lanes[block.successors[-1]] |= rest
         if sum(not target.only_exits for target in targets) > 1:
             self._grain = max(self._grain, choice.width)
@@ -348,7 +391,7 @@ class _RoutineEmitter(Emitter):
         if target.only_exits and self._exits(target.instructions[0]):
             self._retire(lanes)
         joined = self._wait(target.index) | lanes if target.index in self._waiting else lanes
-        self.store(joined, f"%wait{target.index}", 4)
+        self.store(joined, self._wait_at(target.index), 4)
         if self._learnt.parked[target.index]:
             self._park(target, lanes, joined)
 
@@ -376,7 +419,7 @@ class _RoutineEmitter(Emitter):
         if min(self._waiting, default=target.index) < target.index:
             return self.ir.jump(self._next(self._waiting | {target.index}))
         self._learn_waiting(target.index, self._waiting - {target.index})
-        return self.ir.jump(f"body{target.index}")
+        return self.ir.jump(self._way_to(target.index, f"body{target.index}{self.tag}"))
 
     def _others_are_elsewhere(self) -> bool:
         if not self.routine.function.is_kernel:
@@ -394,7 +437,7 @@ class _RoutineEmitter(Emitter):
         self.warp_can_fork()
         owned = self.field("owned") & self.field("live")
         for index in sorted(self._waiting):
-            self.store(self._wait(index) & owned, f"%wait{index}", 4)
+            self.store(self._wait(index) & owned, self._wait_at(index), 4)
         self.mask &= owned
         onward = self.ir.new_label()
         self.ir.branch(self.mask.compare("ne", 0).ref, onward, self._next(self._waiting), likely=True)
@@ -421,8 +464,13 @@ class _RoutineEmitter(Emitter):
             self.ir.effect(f"store ptr {self.ir.offset(cursor, 8)}, ptr {self.field_address('trace')}")
         if self.target.observed:
             marks.open_segment(self, segment)
-        count = self.pointer("counts", 8 * segment.index)
-        self.store(self.load("i64", count, align=8) + 1, count, 8)
+        self.add_to(self._counter(segment), 1)
+
+    def _counter(self, segment: Segment) -> str:
+        return self.pointer("counts", 8 * segment.index)
+
+    def add_to(self, counter: str, amount: Value | int) -> None:
+        self.store(self.load("i64", counter, align=8) + amount, counter, 8)
 
     def call_routine(self, routine: Routine, mask: Value, places: list[Value]) -> None:
         arguments = ", ".join(value.typed for value in (mask, self.load("i32", "%top", align=4), *places))

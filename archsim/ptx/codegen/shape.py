@@ -40,6 +40,8 @@ class Shape(NamedTuple):
     """Of the stored part, as a signed number."""
     split: Split | None = None
     """Of a predicate."""
+    reach: Bounds | None = None
+    """Of how far the stored part lies past an address that is in the arena, and far from its end."""
 
     @property
     def form(self) -> tuple[Pattern | None, int, bool]:

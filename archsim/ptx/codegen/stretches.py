@@ -163,7 +163,7 @@ class Stretches:
         # Trips that share one set of the host's cache would push out what is fetched long before its use.
         collides = (stride & _HOST_WAY_BYTES - 1).compare("eq", 0)
         near = round_up(LANES * self.count * self.bits // 8, _HOST_LINE_BYTES)
-        return [collides.select(near, far), stride * _TRIPS_AHEAD]
+        return [collides.select(near, distance) for distance in (far, stride * _TRIPS_AHEAD)]
 
     def _prefetch(self, pointer: str, span: int) -> None:
         ir = self.e.ir

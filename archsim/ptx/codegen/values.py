@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable, Sequence
 
 from archsim.ptx.codegen.assembler import Assembler
-from archsim.ptx.codegen.bounds import Bounds, bounds_of, hull, within
+from archsim.ptx.codegen.bounds import Bounds, bounds_of, hull, outcome, within
 from archsim.ptx.codegen.masks import ALL, Split
 from archsim.ptx.codegen.shape import LANES, WIDTHS, Pattern, Shape
 
@@ -92,6 +92,11 @@ class Value:
         if all(value == values[0] for value in values):
             return Value.constant(ir, bits, values[0])
         return Value.constant(ir, bits, 0).with_pattern(tuple(values))
+
+    @staticmethod
+    def flags(ir: Assembler, mask: int) -> Value:
+        """A predicate that holds in just these lanes."""
+        return Value.lanes(ir, 1, [mask >> lane & 1 for lane in range(LANES)])
 
     @staticmethod
     def of_runs(parts: Sequence[Value]) -> Value:
@@ -189,7 +194,13 @@ class Value:
         if not shape.pattern and not shape.indexed:
             return self
         return self.shaped(
-            Shape(shape.width, zeros=shape.zeros, constant=shape.constant, bounds=shape.bounds)
+            Shape(
+                shape.width,
+                zeros=shape.zeros,
+                constant=shape.constant,
+                bounds=shape.bounds,
+                reach=shape.reach,
+            )
         )
 
     @property
@@ -300,7 +311,11 @@ class Value:
         a, b = self.aligned(other)
         # Without it, LLVM cannot move an address's constant part into the instruction that uses it.
         flag = " nsw" if bounds and name == "add" else ""
-        return a.emit(f"{name}{flag} {a.typed}, {b.ref}")._within(bounds)
+        result = a.emit(f"{name}{flag} {a.typed}, {b.ref}")._within(bounds)
+        if name == "add" and (a.shape.reach or b.shape.reach):
+            pointer, offset = (a, b) if a.shape.reach else (b, a)
+            return result.knowing(reach=bounds_of(name, pointer.shape.reach, offset.bounds))
+        return result
 
     def intrinsic(self, name: str, *others: Value | float, flag: bool = False) -> Value:
         """`flag` adds the argument that says that no input gives poison."""
@@ -376,6 +391,8 @@ class Value:
             bias = 1 << self.bits - 1 if relation[0] == "s" else 0
             if folded := (self ^ bias)._fold(relation[-2:], other ^ bias, 1):
                 return folded
+        if self.shape.bounds and (holds := outcome(relation, self.bounds, other.bounds)) is not None:
+            return Value.constant(self.ir, 1, holds)
         if result := self._by_runs(lambda a, b: a.compare(relation, b), other):
             return result
         a, b = self.aligned(other)
@@ -451,6 +468,8 @@ class Value:
         else:
             result = self._bitwise(name, other)
         split = self.truth.combined(name, other.truth)
+        if split.is_certain:
+            return Value.flags(self.ir, split.holds.possible)
         return result if split == Split() or result.known_lanes else result.knowing(split=split)
 
     def _bitwise(self, name: str, other: Value) -> Value:

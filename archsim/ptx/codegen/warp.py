@@ -32,8 +32,10 @@ class Warp:
     lanes = Lanes()
     """What is known of them."""
 
-    def __init__(self, ir: Assembler, offsets: Mapping[str, int]) -> None:
+    def __init__(self, ir: Assembler, offsets: Mapping[str, int], tag: str = "") -> None:
         self.ir = ir
+        self.tag = tag
+        """Ends the names of its variables and labels, where a function holds several warps' code."""
         self.scratch_bytes = SLOT_BYTES
         self._offsets = offsets
         self._cells = 0
@@ -74,13 +76,15 @@ class Warp:
         base = f"%{name}" if name in _POINTERS else self.ir.value(f"load ptr, ptr {self.field_address(name)}")
         return self.ir.offset(base, offset.resize(64).ref if isinstance(offset, Value) else offset)
 
-    def prologue(self) -> list[str]:
-        lines = [f"%scratch = alloca [{self.scratch_bytes} x i8], align 32"]
-        lines += [f"%cell{n} = alloca i64" for n in range(self._cells)]
+    def prologue(self, scratch_bytes: int) -> list[str]:
+        lines = [f"%scratch = alloca [{scratch_bytes} x i8], align 32"]
         for name in _POINTERS:
             lines.append(f"%{name}.at = getelementptr i8, ptr %warp, i64 {self._offsets[name]}")
             lines.append(f"%{name} = load ptr, ptr %{name}.at, {INVARIANT}")
         return lines
+
+    def variables(self) -> list[str]:
+        return [f"%cell{n}{self.tag} = alloca i64" for n in range(self._cells)]
 
     def scratch(self, offset: int = 0, size: int = SLOT_BYTES) -> str:
         self.scratch_bytes = max(self.scratch_bytes, offset + size)
@@ -89,7 +93,7 @@ class Warp:
     def new_cell(self) -> str:
         """Eight bytes on the stack, which start with any value."""
         self._cells += 1
-        return f"%cell{self._cells - 1}"
+        return f"%cell{self._cells - 1}{self.tag}"
 
     def fill_slots(self, *values: Value, first: int = 0) -> None:
         for number, value in enumerate(values, first):

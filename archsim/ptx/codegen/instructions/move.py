@@ -32,8 +32,8 @@ def _time(service: str, shift: int = 0) -> Callable[[Emitter], Value]:
 _PER_AXIS: dict[str, Callable[[Emitter, int], Value]] = {
     "%tid": lambda e, axis: e.target.layout.thread_index(e, axis),
     "%ntid": lambda e, axis: e.target.layout.block_size(e, axis),
-    "%ctaid": lambda e, axis: _place(e, axis).knowing(bounds=e.target.layout.grid_bounds(axis)),
-    "%nctaid": lambda e, axis: e.field("grid_size", axis).knowing(bounds=e.target.layout.grid_bounds(axis)),
+    "%ctaid": lambda e, axis: _place(e, axis).knowing(bounds=e.target.layout.place_bounds(axis)),
+    "%nctaid": lambda e, axis: e.target.layout.grid_size(e, axis),
 }
 _SPECIALS: dict[str, Callable[[Emitter], Value]] = {
     "%laneid": lambda e: e.lane_numbers(),

@@ -1,0 +1,122 @@
+"""A short kernel as one function for a whole block, with a copy of its code for each warp.
+
+Each copy knows its threads' indices, which decides most of its masks and shared addresses before running. The
+copies share what they compute from the block's index, and a barrier is just the end of a phase.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from archsim.ptx.codegen.assembler import Assembler, ModuleText
+from archsim.ptx.codegen.emitter import Target
+from archsim.ptx.codegen.phases import cut_at_barriers, has_phases
+from archsim.ptx.codegen.routine import Learnt, RoutineEmitter, emit_until_settled, function_text
+from archsim.ptx.codegen.values import Value
+from archsim.ptx.program import Routine, Segment
+from archsim.ptx.syntax import Instruction
+
+BLOCK_ENTRY = "block"
+_MOST_INSTRUCTIONS = 2500
+"""In all copies together. Longer warps gain little, and would take long to compile."""
+
+
+def emit_whole_block(target: Target) -> ModuleText | None:
+    """None if the kernel does not suit that."""
+    program, layout = target.program, target.layout
+    if layout.warps < 2 or layout.twins or layout.warps * program.routine_sizes[0][0] > _MOST_INSTRUCTIONS:
+        return None
+    if not has_phases(program):
+        return None
+    routine, phases = cut_at_barriers(program.routines[program.kernel])
+    targets = [dataclasses.replace(target, layout=layout._replace(warp=n)) for n in range(layout.warps)]
+    learnt = [Learnt(routine, can_fork=False, tuned=True) for _ in targets]
+    module = ModuleText()
+    warps: list[_WarpEmitter] = []
+
+    def emit() -> str:
+        ir = Assembler(module)
+        warps[:] = [_WarpEmitter(ir, own, routine, known) for own, known in zip(targets, learnt, strict=True)]
+        ir.place("start")
+        for number, phase in enumerate(phases):
+            # As in the runtime, the warp that fills a barrier is the first to go on.
+            for place in range(len(warps)):
+                warps[(place - number) % len(warps)].emit_turn(phase)
+        warps[0].hand_in_counts()
+        ir.jump("done")
+        return function_text(f"void @{BLOCK_ENTRY}(ptr %warp)", warps)
+
+    module.definitions.append(emit_until_settled(emit, learnt))
+    # The runtime changes the warps' order if one loops for long, or exits before a barrier.
+    keeps_order = len(phases) == 1 and not any(block.in_loop for block in routine.blocks)
+    if (
+        not keeps_order
+        and sum(w.has_atomics for w in warps) > 1
+        and program.atomic_order_matters(shared=True)
+    ):
+        return None
+    return None if any(each.can_fork for each in learnt) else module
+
+
+class _WarpEmitter(RoutineEmitter):
+    def __init__(self, ir: Assembler, target: Target, routine: Routine, learnt: Learnt) -> None:
+        super().__init__(ir, target, routine, learnt)
+        self._number, self._phase = target.layout.warp or 0, range(0)
+        self.has_atomics = False
+        self._live, self._place = self.new_cell(), self.new_cell()
+        self._pauses: dict[str, int] = {}
+        """The labels that a turn can end before, each with its block. `_place` holds the number of one."""
+        self._stubs: dict[str, str] = {}
+        """For each of them, what the present turn jumps to instead."""
+
+    def emit_turn(self, phase: range) -> None:
+        """Runs the warp until it leaves these blocks, if it has paused among them."""
+        ir, end = self.ir, self.ir.new_label()
+        self._phase, self._stubs = phase, {}
+        self.set_field("warp_in_turn", self.constant(self._number))
+        if phase.start:
+            pauses = enumerate(self._pauses.items())
+            cases = " ".join(f"i32 {n}, label %{label}" for n, (label, index) in pauses if index in phase)
+            ir.effect(f"switch {self.load('i32', self._place, align=4).typed}, label %{end} [{cases}]")
+        else:
+            self.set_field("live", self.constant(self.target.layout.lanes.possible))
+            self._enter()
+        self._emit_blocks(phase)
+        for label, stub in self._stubs.items():
+            ir.place(stub)
+            self.store(self.constant(list(self._pauses).index(label)), self._place, 4)
+            ir.jump(end)
+        ir.place(end)
+
+    def _emit_instruction(self, instruction: Instruction) -> None:
+        self.has_atomics |= instruction.opcode in ("atom", "red")
+        super()._emit_instruction(instruction)
+
+    def _way_to(self, index: int, label: str) -> str:
+        if index in self._phase:
+            return label
+        self._pauses[label] = index
+        return self._stubs.setdefault(label, self.ir.new_label())
+
+    def _counter(self, segment: Segment) -> str:
+        """Outside loops, the warps share a variable, which LLVM can often add up before running."""
+        return super()._counter(segment) if segment.block.in_loop else f"%count{segment.index}"
+
+    def hand_in_counts(self) -> None:
+        for segment in self._counted_apart():
+            self.add_to(super()._counter(segment), self.load("i64", self._counter(segment), align=8))
+
+    def prologue(self, scratch_bytes: int) -> list[str]:
+        counters = map(self._counter, self._counted_apart())
+        return super().prologue(scratch_bytes) + [f"{c} = alloca i64\nstore i64 0, ptr {c}" for c in counters]
+
+    def _counted_apart(self) -> list[Segment]:
+        return [segment for segment in self.program.segments if not segment.block.in_loop]
+
+    def field_address(self, name: str, offset: int = 0) -> str:
+        return self._live if name == "live" else super().field_address(name, offset)
+
+    def field(self, name: str, index: int = 0, bits: int = 32) -> Value:
+        if name == "warp_index":
+            return self.constant(self._number)
+        return super().field(name, index, bits)

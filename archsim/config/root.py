@@ -109,8 +109,8 @@ class FastForward(Settings):
         True, "With `false`, blocks run in parallel even where the order of their atomics can change results."
     )
     specialise_after: int | None = setting(
-        200_000_000,
-        "The basic blocks that a kernel's warps run on the host before it is "
+        100_000_000,
+        "The basic blocks that a kernel's warps run, on each host thread, before it is "
         "[compiled for its grid and arguments](performance.md#specialised-kernels). `null` means never.",
         ge=0,
         le=1 << 62,

@@ -177,7 +177,7 @@ class HostExecutor:
                 self.ahead.precede(launch.kernel.program, launch.block, traced, observed)
             performers = self._performers_of(launch.kernel.program)
             variants[key] = Variant(launch.kernel, *key, self._stack_bytes, self._deterministic, performers)
-            variants[key].allow_specialising(launch.kernel, self.specialise_after)
+            variants[key].allow_specialising(launch.kernel, self.specialise_after, self._threads)
             # A mirror's pages may be protected again before a deferred atomic is performed.
             if not (traced or self._memory.is_mirrored):
                 variants[key].allow_deferral(launch.kernel, self._memory, self._threads)

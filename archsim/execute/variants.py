@@ -87,8 +87,9 @@ class Variant:
         addresses = {name: each.native.address for name, each in self.performers.items()}
         return HostCode(program, layout, traced, observed, addresses)
 
-    def allow_specialising(self, kernel: Kernel, after: int | None) -> None:
+    def allow_specialising(self, kernel: Kernel, after: int | None, threads: int) -> None:
         if self._layout.size and after is not None:
+            after *= threads if self.native.parallel else 1
             instructions = sum(sizes[0] for sizes in kernel.program.routine_sizes)
             self.habits = Habits(after, instructions, kernel.parameter_bytes)
 

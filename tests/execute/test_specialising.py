@@ -120,6 +120,37 @@ def test_a_wild_access_still_faults_and_names_its_thread(bench, loaded, access, 
     assert [whole for _, whole in loaded] == [True]
 
 
+@pytest.mark.parametrize("declaration", ["tile[512]", "tile[]"])
+@pytest.mark.parametrize(
+    ("before", "filled"),
+    [
+        ("st.shared.u32 [%r6], 7;", lambda block, word: word < 64),
+        ("st.shared.u8 [%r6+128], 7;", lambda block, word: 32 <= word < 96),
+        ("@%p1 st.shared.u32 [%r6], 7;", lambda block, word: word < 64 and block == 0),
+        ("@!%p1 bra on; st.shared.u32 [%r6], 7; on:", lambda block, word: word < 64 and block == 0),
+        ("@!%p2 bra on; st.shared.u32 [%r6], 7; on:", lambda block, word: word < 40),
+        (
+            "ld.shared.u32 %r7, [%r6]; add.u32 %r7, %r7, 7; st.shared.u32 [%r6], %r7;",
+            lambda block, word: word < 64,
+        ),
+    ],
+    ids=["all", "bytes", "guarded", "one block", "some lanes", "read first"],
+)
+def test_a_block_never_sees_what_an_earlier_one_left_in_shared_memory(
+    bench, loaded, before, filled, declaration
+):
+    body = f"""{OWN_WORD} mov.u32 %r5, tile; mad.lo.u32 %r6, %r1, 4, %r5; mad.lo.u32 %r8, %r1, 8, %r5;
+        setp.eq.u32 %p1, %r3, 0; setp.lt.u32 %p2, %r1, 40; {before} bar.sync 0;
+        ld.shared.u64 %d2, [%r8]; mad.wide.u32 %d3, %r4, 8, %d0; st.global.u64 [%d3], %d2;
+        st.shared.u64 [%r8], -1;"""
+    is_dynamic = declaration == "tile[]"
+    top = f"{'.extern' * is_dynamic} .shared .align 8 .b8 {declaration};"
+    options = {"grid": (9, 1, 1), "block": (64, 1, 1), "dynamic_shared_bytes": 512 * is_dynamic}
+    out = both_ways(bench, body, np.ones((9, 128), np.uint32), top, **options)
+    assert out.tolist() == [[7 * filled(block, word) for word in range(128)] for block in range(9)]
+    assert [whole for _, whole in loaded] == [True]
+
+
 def test_the_largest_arguments_can_be_premises(bench, loaded):
     entry = ".visible .entry k(.param .u64 data, .param .align 4 .b8 table[4088])"
     body = "ld.param.u64 %d0, [data]; ld.param.u32 %r0, [table+4084]; st.global.u32 [%d0], %r0;"
@@ -163,8 +194,8 @@ def test_launches_that_break_the_premises_get_other_code_but_only_a_few_times(be
 
 @pytest.mark.parametrize("repeats", [False, True])
 def test_a_kernel_is_specialised_once_it_has_worked_enough_and_for_its_later_launches(bench, loaded, repeats):
-    """A block runs one segment in each of its two warps."""
-    bench.executor.specialise_after = 40
+    """A block runs one segment in each of its two warps, and the executor has two threads."""
+    bench.executor.specialise_after = 20
     counter = Counter(bench)
     counter.check(5, 2)
     for _ in range(6):

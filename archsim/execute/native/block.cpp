@@ -39,7 +39,7 @@ void Block::begin() {
   barriers_passed_ = 0;
   unfinished_ = kAllLanes >> (32 - grid_.warps_per_block);
   // What an earlier block left would depend on which thread ran it.
-  if (shared_lines_ > 2 * kSpareLines)
+  if (shared_lines_ > 2 * kSpareLines && !grid_.kernel.runs_whole_blocks)
     std::memset(shared() + kSpareLines * sizeof(Line), 0, (shared_lines_ - 2 * kSpareLines) * sizeof(Line));
 }
 

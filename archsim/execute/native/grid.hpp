@@ -53,7 +53,7 @@ struct CompiledKernel {
   uint32_t local_bytes;    // a thread
   uint64_t stack_bytes;    // of the host's stack, a warp
   uint64_t frame_bytes;    // no function's frame on that stack is larger
-  bool runs_whole_blocks;  // so that a block has one `Warp`
+  bool runs_whole_blocks;  // and clears their shared memory; a block then has one `Warp`
   bool blocks_can_wait;
   bool parallel;
   bool defers_atomics;  // which makes it parallel; read as a launch starts

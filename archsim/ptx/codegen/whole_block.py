@@ -9,15 +9,17 @@ from __future__ import annotations
 import dataclasses
 
 from archsim.ptx.codegen.assembler import Assembler, ModuleText
+from archsim.ptx.codegen.clearing import Clearing
 from archsim.ptx.codegen.emitter import Target
 from archsim.ptx.codegen.phases import cut_at_barriers, has_phases
 from archsim.ptx.codegen.routine import Learnt, RoutineEmitter, emit_until_settled, function_text
 from archsim.ptx.codegen.values import Value
+from archsim.ptx.flow import Block
 from archsim.ptx.program import Routine, Segment
 from archsim.ptx.syntax import Instruction
 
 BLOCK_ENTRY = "block"
-_MOST_INSTRUCTIONS = 2500
+_MOST_INSTRUCTIONS = 1600
 """In all copies together. Longer warps gain little, and would take long to compile."""
 
 
@@ -35,15 +37,20 @@ def emit_whole_block(target: Target) -> ModuleText | None:
     warps: list[_WarpEmitter] = []
 
     def emit() -> str:
-        ir = Assembler(module)
-        warps[:] = [_WarpEmitter(ir, own, routine, known) for own, known in zip(targets, learnt, strict=True)]
-        ir.place("start")
+        ir, clearing = Assembler(module), Clearing(program)
+        warps[:] = [
+            _WarpEmitter(ir, t, routine, known, clearing) for t, known in zip(targets, learnt, strict=True)
+        ]
+        ir.place("cleared")
         for number, phase in enumerate(phases):
             # As in the runtime, the warp that fills a barrier is the first to go on.
             for place in range(len(warps)):
                 warps[(place - number) % len(warps)].emit_turn(phase)
         warps[0].hand_in_counts()
         ir.jump("done")
+        ir.place("start")
+        clearing.emit(warps[0])
+        ir.jump("cleared")
         return function_text(f"void @{BLOCK_ENTRY}(ptr %warp)", warps)
 
     module.definitions.append(emit_until_settled(emit, learnt))
@@ -59,8 +66,13 @@ def emit_whole_block(target: Target) -> ModuleText | None:
 
 
 class _WarpEmitter(RoutineEmitter):
-    def __init__(self, ir: Assembler, target: Target, routine: Routine, learnt: Learnt) -> None:
+    def __init__(
+        self, ir: Assembler, target: Target, routine: Routine, learnt: Learnt, clearing: Clearing
+    ) -> None:
         super().__init__(ir, target, routine, learnt)
+        self._clearing = clearing
+        self._has_branched = False
+        """Whether anything that only running tells has chosen its way."""
         self._number, self._phase = target.layout.warp or 0, range(0)
         self.has_atomics = False
         self._live, self._place = self.new_cell(), self.new_cell()
@@ -90,7 +102,12 @@ class _WarpEmitter(RoutineEmitter):
 
     def _emit_instruction(self, instruction: Instruction) -> None:
         self.has_atomics |= instruction.opcode in ("atom", "red")
+        self._clearing.note(self, instruction, not (self._has_branched or self.in_loop))
         super()._emit_instruction(instruction)
+
+    def _leave(self, block: Block, choice: Value | None) -> None:
+        self._has_branched |= choice is not None and not (block.condition and choice.known_lanes)
+        super()._leave(block, choice)
 
     def _way_to(self, index: int, label: str) -> str:
         if index in self._phase:

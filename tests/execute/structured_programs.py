@@ -32,10 +32,12 @@ class StructuredProgram:
         )
         prologue += "mad.wide.s32 %d1, %r7, 4, %d0;"
         statements = [self.assign(variable, self.rng.choice([X, COLUMN, 3])) for variable in VARIABLES]
+        phases = []
         for self.phase in range(3):
             pitch = block[0] + self.rng.choice([0, 1, 2])
             self.steps = self.rng.choice([(1, pitch), (1, pitch), (block[1] + 1, 1), (-3, 3 * pitch)])
-            statements += [self.statements(depth=2), ("bar.sync 0;", lambda active: None)]
+            phases.append(self.sequence([self.statements(depth=2), ("bar.sync 0;", lambda active: None)]))
+        statements += [phases[0], self.repeated(self.sequence(phases[1:]), most=3)]
         statements += [self.output(variable, row) for row, variable in enumerate(VARIABLES)]
         text, self._run = self.sequence(statements)
         self.text = f"{prologue}\n{text}\nend: ret;"
@@ -65,6 +67,24 @@ class StructuredProgram:
                 each(active & self.live)
 
         return "\n".join(text for text, _ in statements), run
+
+    def repeated(self, statement, most):
+        """Perhaps in loops, which all of a block's threads go round equally often, or skip."""
+        if self.rng.random() < 0.4 or not most:
+            return statement
+        (text, run_once), n, end = (
+            self.repeated(statement, most - 1),
+            next(self.names),
+            self.rng.choice([2, 3]),
+        )
+
+        def run(active):
+            for trip in range(end):
+                run_once(active & (self.get(BLOCK) + trip < end))
+
+        test = f"setp.ge.s32 %p{n}, %r{n}, {end}; @%p{n} bra out{n};"
+        step = f"add.s32 %r{n}, %r{n}, 1;"
+        return f"mov.u32 %r{n}, {BLOCK}; top{n}: {test}\n{text}\n{step} bra top{n}; out{n}:", run
 
     def statements(self, depth):
         kinds = [self.compute, self.compute, self.load, self.store, self.load_shared, self.store_shared]

@@ -70,6 +70,27 @@ def test_each_warp_of_a_whole_block_knows_its_threads_and_sees_the_others_after_
 
 
 @pytest.mark.parametrize(
+    ("start", "is_whole"),
+    [
+        ("mov.u32 %r9, %r0;", True),
+        ("shr.u32 %r9, %r0, %r3;", True),
+        ("setp.lt.u32 %p2, %r1, 64; mov.u32 %r9, 64; @%p2 bra on; mov.u32 %r9, 32; on:", False),
+    ],
+    ids=["same for all", "same for a block", "chosen by a warp"],
+)
+def test_warps_go_round_a_loop_with_a_barrier_together(bench, loaded, start, is_whole):
+    body = f"""{OWN_WORD} mov.u32 %r5, sums; mad.lo.u32 %r6, %r1, 4, %r5; st.shared.u32 [%r6], %r1; {start}
+        top: bar.sync 0; setp.ge.u32 %p1, %r1, %r9; @%p1 bra next;
+        mad.lo.u32 %r7, %r9, 4, %r6; ld.shared.u32 %r7, [%r7]; ld.shared.u32 %r8, [%r6];
+        add.u32 %r8, %r8, %r7; st.shared.u32 [%r6], %r8; st.global.u32 [%d1], %r8;
+        next: shr.u32 %r9, %r9, 1; setp.ne.u32 %p3, %r9, 0; @%p3 bra top; st.global.u32 [%d1+1024], 1;"""
+    options = {"number": 64, "grid": (2, 1, 1), "block": (128, 1, 1)}
+    out = both_ways(bench, body, np.zeros((4, 128), np.uint32), ".shared .b32 sums[128];", **options)
+    assert out[:2, 0].tolist() == [sum(range(128)), sum(range(64 if "%r3" in start else 128))]
+    assert [whole for _, whole in loaded] == [is_whole]
+
+
+@pytest.mark.parametrize(
     ("before", "is_whole"),
     [
         ("", True),

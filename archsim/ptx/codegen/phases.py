@@ -4,37 +4,40 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 
 from archsim.ptx import effects
 from archsim.ptx.codegen import polling
+from archsim.ptx.codegen.divergence import divergent_blocks
 from archsim.ptx.flow import Block, find_live_registers
 from archsim.ptx.program import Program, Routine
 from archsim.ptx.syntax import Immediate, Instruction
 
 
 def has_phases(program: Program) -> bool:
-    """Whether warps wait for one another only at barriers that each passes once, unless it has exited, and
-    keep nothing of their own but registers."""
+    """Whether warps wait for one another only at barriers that all pass together, unless they have exited,
+    and keep nothing of their own but registers."""
     routine = program.routines[program.kernel]
+    blocks = routine.blocks
     if program.stack_bytes != 0 or program.customs or any(map(_needs_own_context, routine.instructions())):
         return False
-    if _loops_branch_on_memory(routine):
+    if any(block.is_latch and polling.might_wait(program, routine, block) for block in blocks):
         return False
-    furthest = 0
-    for block in routine.blocks:
-        if block.is_latch and polling.might_wait(program, routine, block):
-            return False
-        if any(map(effects.is_block_barrier, block.instructions)) and (
-            block.in_loop or furthest > block.index
-        ):
-            return False
-        furthest = max([furthest, *(each.index for each in block.successors if not each.only_exits)])
-    return True
+    if any(_branches_on_memory(loop) for loop in _loops(blocks) if not any(map(_has_barrier, loop))):
+        return False
+    return not any(_has_barrier(blocks[index]) for index in divergent_blocks(blocks))
 
 
-def _loops_branch_on_memory(routine: Routine) -> bool:
-    """Then even a plain load may be waiting for a later warp's store."""
-    blocks = [block for block in routine.blocks if block.in_loop]
+def _loops(blocks: list[Block]) -> Iterator[list[Block]]:
+    return (blocks[latch.successors[0].index : latch.index + 1] for latch in blocks if latch.is_latch)
+
+
+def _has_barrier(block: Block) -> bool:
+    return any(map(effects.is_block_barrier, block.instructions))
+
+
+def _branches_on_memory(blocks: list[Block]) -> bool:
+    """In a loop, even a plain load may then be waiting for a later warp's store."""
     instructions = [i for block in blocks for i in block.instructions]
     loaded = {register.name for i in instructions if effects.accesses(i) for register in i.writes}
     count = 0
@@ -56,9 +59,12 @@ def _needs_own_context(i: Instruction) -> bool:
 
 
 def cut_at_barriers(routine: Routine) -> tuple[Routine, list[range]]:
-    """The same routine, where each barrier ends a block, and the blocks of each phase."""
+    """The same routine, where each barrier ends a block, and the blocks of each phase.
+
+    A loop with a barrier starts and ends phases too.
+    """
     cut = dataclasses.replace(routine, blocks=[], segments={})
-    firsts, lasts, starts = {}, {}, [0]
+    firsts, lasts, edges = {}, {}, {0}
     for block in routine.blocks:
         firsts[block] = piece = _add_block(cut, block)
         for segment in routine.segments[block]:
@@ -67,12 +73,15 @@ def cut_at_barriers(routine: Routine) -> tuple[Routine, list[range]]:
             if effects.is_block_barrier(segment.instructions[-1]):
                 piece.successors = [_add_block(cut, block)]
                 piece = piece.successors[0]
-                starts.append(piece.index)
+                edges.add(piece.index)
         lasts[block] = piece
     for block, piece in lasts.items():
         piece.successors, piece.condition = [firsts[each] for each in block.successors], block.condition
     find_live_registers(cut.blocks, frozenset())
-    return cut, list(itertools.starmap(range, itertools.pairwise([*starts, len(cut.blocks)])))
+    for loop in _loops(cut.blocks):
+        if any(map(_has_barrier, loop)):
+            edges |= {loop[0].index, loop[-1].index + 1}
+    return cut, list(itertools.starmap(range, itertools.pairwise(sorted(edges | {len(cut.blocks)}))))
 
 
 def _add_block(routine: Routine, like: Block) -> Block:

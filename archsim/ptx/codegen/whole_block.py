@@ -6,8 +6,12 @@ copies share what they compute from the block's index, and a barrier is just the
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import functools
+import operator
 
+from archsim.ptx import effects
 from archsim.ptx.codegen.assembler import Assembler, ModuleText
 from archsim.ptx.codegen.clearing import Clearing
 from archsim.ptx.codegen.emitter import Target
@@ -42,10 +46,7 @@ def emit_whole_block(target: Target) -> ModuleText | None:
             _WarpEmitter(ir, t, routine, known, clearing) for t, known in zip(targets, learnt, strict=True)
         ]
         ir.place("cleared")
-        for number, phase in enumerate(phases):
-            # As in the runtime, the warp that fills a barrier is the first to go on.
-            for place in range(len(warps)):
-                warps[(place - number) % len(warps)].emit_turn(phase)
+        _emit_phases(ir, routine, phases, warps)
         warps[0].hand_in_counts()
         ir.jump("done")
         ir.place("start")
@@ -65,6 +66,22 @@ def emit_whole_block(target: Target) -> ModuleText | None:
     return None if any(each.can_fork for each in learnt) else module
 
 
+def _emit_phases(ir: Assembler, routine: Routine, phases: list[range], warps: list[_WarpEmitter]) -> None:
+    turns = collections.deque(warps)
+    for phase in phases:
+        ir.jump(f"phase{phase.start}")
+        ir.place(f"phase{phase.start}")
+        for warp in turns:
+            warp.emit_turn(phase)
+        last = routine.blocks[phase[-1]]
+        if last.is_latch and (header := last.successors[0].index) not in phase:
+            again = functools.reduce(operator.or_, (warp.is_paused_at(header) for warp in warps))
+            ir.branch(again.ref, f"phase{header}", onward := ir.new_label())
+            ir.place(onward)
+        # As in the runtime, the warp that fills a barrier is the first to go on.
+        turns.rotate(any(map(effects.is_block_barrier, last.instructions)))
+
+
 class _WarpEmitter(RoutineEmitter):
     def __init__(
         self, ir: Assembler, target: Target, routine: Routine, learnt: Learnt, clearing: Clearing
@@ -77,28 +94,34 @@ class _WarpEmitter(RoutineEmitter):
         self.has_atomics = False
         self._live, self._place = self.new_cell(), self.new_cell()
         self._pauses: dict[str, int] = {}
-        """The labels that a turn can end before, each with its block. `_place` holds the number of one."""
+        """The labels that a turn can start at, each with what `_place` then holds."""
         self._stubs: dict[str, str] = {}
-        """For each of them, what the present turn jumps to instead."""
+        """For those that the present turn can end before, what it jumps to instead."""
 
     def emit_turn(self, phase: range) -> None:
         """Runs the warp until it leaves these blocks, if it has paused among them."""
-        ir, end = self.ir, self.ir.new_label()
+        ir, choose, end = self.ir, self.ir.new_label(), self.ir.new_label()
         self._phase, self._stubs = phase, {}
         self.set_field("warp_in_turn", self.constant(self._number))
         if phase.start:
-            pauses = enumerate(self._pauses.items())
-            cases = " ".join(f"i32 {n}, label %{label}" for n, (label, index) in pauses if index in phase)
-            ir.effect(f"switch {self.load('i32', self._place, align=4).typed}, label %{end} [{cases}]")
+            ir.jump(choose)
         else:
             self.set_field("live", self.constant(self.target.layout.lanes.possible))
             self._enter()
         self._emit_blocks(phase)
         for label, stub in self._stubs.items():
             ir.place(stub)
-            self.store(self.constant(list(self._pauses).index(label)), self._place, 4)
+            self.store(self.constant(self._pauses[label]), self._place, 4)
             ir.jump(end)
+        if phase.start in self._loop_ends and phase.start in self._stored:
+            self._pauses[f"body{phase.start}{self.tag}"] = 2 * phase.start
+        ir.place(choose)
+        cases = " ".join(f"i32 {n}, label %{label}" for label, n in self._pauses.items() if n // 2 in phase)
+        ir.effect(f"switch {self.load('i32', self._place, align=4).typed}, label %{end} [{cases}]")
         ir.place(end)
+
+    def is_paused_at(self, index: int) -> Value:
+        return self.load("i32", self._place, align=4).compare("eq", 2 * index)
 
     def _emit_instruction(self, instruction: Instruction) -> None:
         self.has_atomics |= instruction.opcode in ("atom", "red")
@@ -112,7 +135,7 @@ class _WarpEmitter(RoutineEmitter):
     def _way_to(self, index: int, label: str) -> str:
         if index in self._phase:
             return label
-        self._pauses[label] = index
+        self._pauses[label] = 2 * index + label.startswith("test")
         return self._stubs.setdefault(label, self.ir.new_label())
 
     def _counter(self, segment: Segment) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import geometric_mean
 
-from benchmarks.processes import archsim_run, execute, openmp_version, simulate, timed
+from benchmarks.processes import Timing, archsim_run, execute, openmp_version, simulate, timed
 from benchmarks.tables import Table, judge
 
 MOST_SLOWDOWN = 3
@@ -34,11 +34,8 @@ def measure(workloads: Sequence[str], threads: int) -> bool:
     ratios = []
     for name in names:
         size, launches = CASES[name]
-        with openmp_version(name) as program:
-            trial = timed([program, str(size), str(TRIAL_ROUNDS)], OMP_NUM_THREADS=str(threads))
-            detailed = math.ceil(LEAST_SECONDS / (trial.compute / TRIAL_ROUNDS * ROUNDS_FOR_EACH_TIMED))
-            rounds = detailed * ROUNDS_FOR_EACH_TIMED
-            native = timed([program, str(size), str(rounds)], OMP_NUM_THREADS=str(threads))
+        rounds, native = _long_enough(name, size, threads)
+        detailed = rounds // ROUNDS_FOR_EACH_TIMED
         options = ("--set", f"fast_forward.threads={threads}", "--roi")
         execute(archsim_run(name, f"{size} 3", *options, _region(2, 1, launches)))  # Fills the caches.
         simulated, stats = simulate(
@@ -53,6 +50,18 @@ def measure(workloads: Sequence[str], threads: int) -> bool:
         )
     table.row("Geometric mean", "", "", "", "", f"{geometric_mean(ratios):.2f}x")
     return judge(f"each within {MOST_SLOWDOWN}x", max(ratios) <= MOST_SLOWDOWN)
+
+
+def _long_enough(name: str, size: int, threads: int) -> tuple[int, Timing]:
+    """The rounds that take the OpenMP version `LEAST_SECONDS` or more, and its time."""
+    rounds = TRIAL_ROUNDS
+    with openmp_version(name) as program:
+        while True:
+            native = timed([program, str(size), str(rounds)], OMP_NUM_THREADS=str(threads))
+            if native.compute >= LEAST_SECONDS and rounds != TRIAL_ROUNDS:
+                return rounds, native
+            wanted = rounds * LEAST_SECONDS / native.compute
+            rounds = math.ceil(wanted / ROUNDS_FOR_EACH_TIMED) * ROUNDS_FOR_EACH_TIMED
 
 
 def _region(first_round: int, rounds: int, launches: int) -> str:

@@ -76,7 +76,7 @@ class Variant:
         ordered = deterministic and program.block_order_matters
         native.parallel = not (traced or ordered or program.blocks_can_wait)
         self.can_defer: Callable[[bytes], bool] | None = None
-        """Sets `native.defers_atomics` for each launch, where that depends on its arguments."""
+        """Sets `defers_atomics` for each launch, where that depends on its arguments."""
         self.habits: Habits | None = None
         """Of its launches, if it may be specialised."""
         self._specialised: list[tuple[Premises, HostCode, _host.CompiledKernel]] = []

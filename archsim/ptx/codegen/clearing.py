@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 
 from archsim.ptx import effects
-from archsim.ptx.addresses import round_up
 from archsim.ptx.codegen import access
 from archsim.ptx.codegen.emitter import Emitter, Unsupported
 from archsim.ptx.codegen.masks import lanes_in
@@ -25,7 +24,6 @@ class Clearing:
     """It hears of the warps' instructions in the order in which they run."""
 
     def __init__(self, program: Program) -> None:
-        self._end = round_up(program.dynamic_shared_offset, _LINE_BYTES)
         self._written = bytearray(min(program.dynamic_shared_offset, _MOST_WATCHED_BYTES))
         self._may_have_read = False
 
@@ -51,21 +49,10 @@ class Clearing:
         last = max(RESERVED_SHARED_BYTES, self._written.rfind(1) + 1)
         for gap in re.compile(b"\0+").finditer(self._written, RESERVED_SHARED_BYTES, last):
             _clear(e, gap.start(), e.constant(gap.end()))
-        end = e.constant(self._end)
-        if e.program.has_dynamic_shared:
-            end = (
-                e.field("dynamic_shared_bytes") + (e.program.dynamic_shared_offset + _LINE_BYTES - 1)
-                & -_LINE_BYTES
-            )
-        _clear(e, last, end)
+        dynamic = e.field("dynamic_shared_bytes") if e.program.has_dynamic_shared else e.constant(0)
+        _clear(e, last, dynamic + (e.program.dynamic_shared_offset + _LINE_BYTES - 1) & -_LINE_BYTES)
 
 
 def _clear(e: Emitter, start: int, end: Value) -> None:
-    e.ir.call(
-        "llvm.memset.p0.i32",
-        "void",
-        f"ptr {e.pointer('shared', start)}",
-        "i8 0",
-        (end - start).typed,
-        "i1 false",
-    )
+    place, size = e.pointer("shared", start), end - start
+    e.ir.call("llvm.memset.p0.i32", "void", f"ptr {place}", "i8 0", size.typed, "i1 false")

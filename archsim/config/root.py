@@ -109,7 +109,7 @@ class FastForward(Settings):
         True, "With `false`, blocks run in parallel even where the order of their atomics can change results."
     )
     specialise_after: int | None = setting(
-        100_000_000,
+        25_000_000,
         "The basic blocks that a kernel's warps run, on each host thread, before it is "
         "[compiled for its grid and arguments](performance.md#specialised-kernels). `null` means never.",
         ge=0,

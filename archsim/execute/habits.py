@@ -1,4 +1,4 @@
-"""Watches a kernel's launches, to tell when specialised code would repay compiling it, and for what."""
+"""Watches a kernel's launches, to tell when to compile specialised code, and for what."""
 
 from __future__ import annotations
 

@@ -22,6 +22,17 @@ def test_any_other_call_of_a_closed_library_stops_with_its_name(run):
         run("with_cupy.py", "cholesky")
 
 
+@pytest.mark.parametrize("per_thread", [0, 1])
+def test_cuda_pythons_runtime_reaches_archsim(run, monkeypatch, per_thread):
+    monkeypatch.setenv("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", str(per_thread))
+    assert run("with_bindings.py").stdout == f"108 {not per_thread}\n"
+
+
+def test_a_newer_call_of_cuda_python_stops_with_its_name(run):
+    with pytest.raises(ArchsimError, match="called cudaDeviceGetExecutionCtx, which is newer"):
+        run("with_bindings.py", "newer")
+
+
 def test_numba_runs_its_kernels_in_detail(run):
     result = run("with_numba.py", roi=None)
     assert (result.stdout, len(names(result, "detailed").split())) == ("checked\n", 2)

@@ -12,6 +12,7 @@ assert_allclose(
     (cp.exp(x[:, ::2]) + y[:, 1::2]).sum(axis=1).get(), (np.exp(a[:, ::2]) + b[:, 1::2]).sum(axis=1)
 )
 assert_allclose(x[x > 1].get(), a[a > 1])
+assert_allclose(x.cumsum().get(), a.cumsum())
 
 for dtype in ("float32", "complex128"):
     p, q = x.astype(dtype), y.astype(dtype)

@@ -6,6 +6,7 @@ from typing import Any
 
 from archsim.errors import ArchsimError
 from archsim.frontends.cuda.api import guest_collectives
+from archsim.frontends.cuda.binaries import calls_closed_library
 from archsim.frontends.cuda.call import Call
 from archsim.frontends.cuda.closed import closed_stand_ins
 from archsim.frontends.cuda.context import Context
@@ -138,6 +139,10 @@ def _refuse(call: Call, reason: str) -> None:
     raise ArchsimError(reason)
 
 
+def _refuse_closed(call: Call, function: str) -> None:
+    raise calls_closed_library(function)
+
+
 _TOLD: dict[str, Any] = {
     "describe": _describe,
     "origin": _origin,
@@ -150,4 +155,5 @@ _TOLD: dict[str, Any] = {
     "note": lambda call, line: call.context.gateway.tell_once(line),
     "operators": lambda call, counts: call.context.gateway.operators.update(counts),
     "refuse": _refuse,
+    "closed": _refuse_closed,
 }

@@ -12,7 +12,7 @@ CALL, TOLD = 0, 1
 """A message's first word. The rest is more words, or JSON."""
 SETTINGS: dict[str, Any] = json.loads(os.environ.get("ARCHSIM_GUEST") or "{}")
 
-_waiting = ctypes.CDLL("libcudart.so.13")
+runtime = ctypes.CDLL("libcudart.so.13")
 _own = ctypes.CDLL(None)
 native = ctypes.PyDLL(None)
 post = native.cuArchsimPost
@@ -21,12 +21,12 @@ post.argtypes = ctypes.c_char_p, ctypes.c_size_t
 
 def call(name: str, *arguments: Any, allowed: int = 0) -> int:
     """Of CUDA's runtime, or of archsim's own. Integers have 64 bits."""
-    status: int = getattr(_waiting if name.startswith("cuda") else _own, name)(
+    status: int = getattr(runtime if name.startswith("cuda") else _own, name)(
         *(ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments)
     )
     if status not in (0, allowed):
-        _waiting.cudaGetErrorString.restype = ctypes.c_char_p
-        raise RuntimeError(f"CUDA error: {_waiting.cudaGetErrorString(status).decode()}")
+        runtime.cudaGetErrorString.restype = ctypes.c_char_p
+        raise RuntimeError(f"CUDA error: {runtime.cudaGetErrorString(status).decode()}")
     return status
 
 
@@ -49,7 +49,15 @@ def note(line: str) -> None:
 
 def refuse(reason: str) -> NoReturn:
     """Stops the run as archsim's own refusal."""
+    _stop("refuse", reason)
+
+
+def refuse_closed(function: str) -> NoReturn:
+    _stop("closed", function)
+
+
+def _stop(message: str, text: str) -> NoReturn:
     sys.stdout.flush()
-    tell("refuse", reason)
+    tell(message, text)
     call("cudaDeviceSynchronize")
-    raise RuntimeError(reason)
+    raise RuntimeError(text)

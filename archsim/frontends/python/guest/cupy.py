@@ -11,6 +11,8 @@ from typing import Any
 from . import client
 
 _CLOSED = ("cublas", "curand", "cusolver", "cusparse", "cufft", "cutensor", "nccl")
+_LAST_PLAIN_CUB = 300199
+"""Later ones can scan with clusters and bulk copies, in the only PTX that CuPy ships of them."""
 _loaded: dict[str, ctypes.CDLL] = {}
 
 
@@ -28,7 +30,9 @@ def prepare(spec: Any) -> None:
 
 
 def install(module: Any) -> None:
-    if module.__name__ == "cuda.pathfinder":
+    if module.__name__ == "cupy.cuda.cub" and module.get_build_version() > _LAST_PLAIN_CUB:
+        module.cub_scan = lambda array, operation: None  # CuPy then uses its own kernels
+    elif module.__name__ == "cuda.pathfinder":
         load = module.load_nvidia_dynamic_lib
 
         @functools.wraps(load)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CLOSED = "cublas curand cusolver cusparse cutensor nccl"
+_BOUND = "cublas cublasLt cudss cufft curand cusolver cusolverDn cusolverSp cusparse cusparseLt cutensor"
 _WRAPPING = "_functional_collectives tensor._api tensor._random"
 ADAPTERS = {
     "torch": ".torch.adapter",
@@ -25,8 +26,10 @@ ADAPTERS = {
     "torch.distributed.elastic.rendezvous.static_tcp_rendezvous": ".torch.rendezvous",
     **{f"torch.distributed.{name}": ".torch.distributed.wrappers" for name in _WRAPPING.split()},
     "transformers.generation.stopping_criteria": ".torch.generation",
-    **dict.fromkeys(("cupy_backends", "cupy.cuda.cufft", "cuda.pathfinder"), ".cupy"),
+    **dict.fromkeys(("cupy_backends", "cupy.cuda.cub", "cupy.cuda.cufft", "cuda.pathfinder"), ".cupy"),
     **{f"cupy_backends.cuda.libs.{name}": ".cupy" for name in _CLOSED.split()},
+    **dict.fromkeys(("cuda.bindings._internal.runtime", "cuda.bindings._bindings.cyruntime"), ".bindings"),
+    **{f"nvmath.bindings._internal.{name}": ".bindings" for name in _BOUND.split()},
     "numba.cuda.codegen": ".numba",
     "triton.backends.nvidia.compiler": ".triton",
     "triton.backends.nvidia.driver": ".triton",

@@ -22,6 +22,7 @@ from archsim.ptx.syntax import (
     Variable,
     Vector,
 )
+from archsim.ptx.wide import parts_of
 
 MAX_SCOPE_DEPTH = 256
 LOCATION = r"\.loc\s+(?P<file>\d+)\s+(?P<line>\d+)\s+\d+(?:\s*,\s*function_name[^,]*,\s*inlined_at[ \t\d]*)?"
@@ -158,7 +159,8 @@ class _BodyReader:
         if match[2] == "call":
             self._call(modifiers, operands, guard, scopes[-1])
         else:
-            self._emit(match[2], modifiers, operands, guard)
+            for part in parts_of(match[2], modifiers, operands):
+                self._emit(match[2], *part, guard)
 
     def _emit(
         self, opcode: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...], guard: Register | None

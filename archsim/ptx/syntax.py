@@ -130,7 +130,7 @@ class Instruction:
     location: tuple[int, int] | None = None
     """The file number and line of the latest `.loc`."""
     span: tuple[int, int] | None = None
-    """Where its statement lies in the function's text. A call's statement can make several."""
+    """Where its statement lies in the function's text. A call or a wide access makes several."""
     types: tuple[str, ...] = field(init=False)
     writes: tuple[Register, ...] = field(init=False)
     reads: tuple[Register, ...] = field(init=False)

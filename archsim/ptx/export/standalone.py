@@ -92,9 +92,10 @@ class _Editor:
         edits = [(at, at, code) for at, code in counting.insertions(routine)] if counting else []
         calls = {call.span: callees for call, callees in routine.callees.items()}
         reached = {each.span for each in routine.instructions()}
-        for each in routine.body.instructions:
-            # A call's moves of its arguments name nothing that needs changing.
-            if each.span and (each.opcode == "call" or each.span not in calls):
+        # A call's moves of its arguments name nothing that needs changing.
+        named = (i for i in routine.body.instructions if i.opcode == "call" or i.span not in calls)
+        for each in {i.span: i for i in named}.values():
+            if each.span:
                 old = text[slice(*each.span)]
                 new = (
                     self._statement(routine, each, old, calls.get(each.span, ()))

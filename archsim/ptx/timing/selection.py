@@ -65,7 +65,7 @@ class Selector:
                 operation.unit, operation.kind = "shared", "shuffle"
             case "mma" | "wmma":
                 describe_product(operation)
-            case "nanosleep":
+            case "nanosleep" | "griddepcontrol":
                 pass
             case _:
                 return self._arithmetic(step, operation)

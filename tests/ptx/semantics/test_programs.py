@@ -55,6 +55,12 @@ def test_a_failed_assertion_names_its_thread_and_condition(run_built_with):
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_the_newer_forms_that_thrust_uses_run(mode, run_built_with):
+    result = run_built_with(PROGRAMS / "newer_forms.cu", ["-gencode=arch=compute_120,code=compute_120"], mode)
+    assert result.stdout == "7 of 7 checks passed\n"
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_a_newer_instruction_is_refused_by_name_only_when_its_kernel_is_launched(mode, run_built_with):
     arguments = (PROGRAMS / "newer_target.cu", ["-gencode=arch=compute_90a,code=compute_90a"], mode)
     assert run_built_with(*arguments, config="h100").stdout == "1 of 1 checks passed\n"

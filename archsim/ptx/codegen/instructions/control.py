@@ -23,6 +23,11 @@ def left_to_control_flow(e: Emitter, i: Instruction) -> None:
     pass
 
 
+@instruction("griddepcontrol", modifiers="wait launch_dependents")
+def order_grids(e: Emitter, i: Instruction) -> None:
+    """A launch never starts before those that it depends on have finished."""
+
+
 @instruction("trap brkpt")
 def trap(e: Emitter, i: Instruction) -> None:
     e.fail(TRAP, f"executed `{i.opcode}` at PTX line {i.line}")

@@ -105,6 +105,20 @@ def extreme(e: Emitter, i: Instruction) -> None:
     e.result(a.minimum(b, is_signed(i)) if i.opcode == "min" else a.maximum(b, is_signed(i)))
 
 
+@instruction("add", "s16x2 u16x2")
+@instruction("min max", "s16x2 u16x2")
+@instruction("min.relu max.relu", "s16x2 s32")
+def packed_or_clamped(e: Emitter, i: Instruction) -> None:
+    parts, results = 2 if i.types[0].endswith("x2") else 1, []
+    for a, b in zip(*(source.split(parts) for source in e.sources("b32", "b32")), strict=True):
+        if i.opcode == "add":
+            results.append(a + b)
+        else:
+            chosen = a.minimum(b, is_signed(i)) if i.opcode == "min" else a.maximum(b, is_signed(i))
+            results.append(chosen.maximum(chosen.like(0), True) if i.has("relu") else chosen)
+    e.result(Value.pack(results))
+
+
 @instruction("sad", INTEGERS)
 def sum_of_absolute_difference(e: Emitter, i: Instruction) -> None:
     a, b, c = e.sources()

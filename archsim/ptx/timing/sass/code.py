@@ -56,6 +56,8 @@ def machine_code(program: Program, listing: str) -> MachineCode:
     """Raises `Unmatched` if the listing cannot be tied to the program."""
     if any(each.opcode == "wmma" and effects.accesses(each) for each in program.instructions()):
         raise Unmatched("ptxas shares a fragment out among lanes in its own way")
+    if re.search(r"\b(LDG|STG)\.[\w.]*\b256\b", listing):
+        raise Unmatched("no modelled GPU has accesses of 256 bits")
     origins = Origins(program)
     pieces = pieces_of(read_listing(listing), program.kernel.name, origins)
     members = members_of(program, pieces, origins)

@@ -60,6 +60,7 @@ _GROUPS = {
     "LDC": Use("global", "load", space="constant"),
     "LDGSTS": Use("global", "async-copy"),
     "TEX TLD TLD4 TXD": Use("texture", "load"),
+    "ACQBULK PREEXIT": Use("control"),
     "LDGDEPBAR": Use("control", "async-commit"),
     "MEMBAR": Use("control", "fence"),
     "ARRIVES BAR BMOV BPT BRA BREAK BRX BRXU BSSY BSYNC CALL CCTL CCTLL CCTLT CGAERRBAR DEPBAR ELECT "

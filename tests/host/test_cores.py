@@ -143,7 +143,8 @@ def test_false_sharing_costs_a_transfer_whenever_the_line_changes_hands(build, t
 
 @pytest.mark.parametrize(("threads", "cores", "turns"), [(4, 8, 1), (4, 2, 2), (3, 1, 3)])
 def test_threads_run_side_by_side_as_far_as_there_are_cores(per_trip, threads, cores, turns):
-    extra = per_trip("threads", threads, trips=100_000, overrides={"cores": cores, "time_slice": "20 us"})
+    trips = 300_000 // turns  # starting the threads varies by about 250,000 cycles
+    extra = per_trip("threads", threads, trips=trips, overrides={"cores": cores, "time_slice": "20 us"})
     assert extra["cycles"] == pytest.approx(24 * turns, rel=0.07)
 
 

@@ -159,6 +159,13 @@ def test_an_unknown_instruction_is_refused_by_name_only_when_reached(bench):
         bench.run(body, words(1), number=1)
 
 
+@pytest.mark.parametrize("name", ["setp.s32", "setp.nan.u32", "setp.equ.s32"])
+def test_a_comparison_of_integers_needs_a_relation_of_theirs(bench, name):
+    body = f"mov.u32 %r1, %tid.x; {name} %p1, %r1, 5; @%p1 st.global.u32 [%d0], 3;"
+    with pytest.raises(ArchsimError, match=f"cannot execute `{name}`"):
+        bench.run(body, words(1))
+
+
 def test_a_local_variable_outside_any_function_is_refused_by_name(bench):
     with pytest.raises(ArchsimError, match=r"`depot` is a `\.local` variable outside any function"):
         bench.run("mov.u64 %d1, depot;", words(1), top=".local .align 8 .b8 depot[32];")

@@ -1,7 +1,7 @@
 """Comparison and selection."""
 
 from archsim.ptx.codegen.comparisons import compare_indices
-from archsim.ptx.codegen.emitter import Emitter
+from archsim.ptx.codegen.emitter import Emitter, Unsupported
 from archsim.ptx.codegen.instructions.bits import combine
 from archsim.ptx.codegen.instructions.formats import element_of, numbers
 from archsim.ptx.codegen.instructions.table import FLOATS, INTEGERS, instruction
@@ -22,6 +22,8 @@ _ONE = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F800000}
 
 
 def integer_relation(name: str, signed: bool) -> str:
+    if name not in (*RELATIONS, *_UNSIGNED):
+        raise Unsupported("it names no comparison of integers")
     return _UNSIGNED.get(name) or (name if name in ("eq", "ne") else ("s" if signed else "u") + name)
 
 

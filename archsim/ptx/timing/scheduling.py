@@ -19,6 +19,8 @@ _LATENCIES = {
     "texture": 200,
 }
 _USUAL_LATENCY = 4
+_MOST_REORDERED = 512
+"""Accesses. Each is compared with all the others."""
 _JUMPS = ("bra", "brx", "call", "ret", "exit", "trap", "bar", "barrier")
 
 
@@ -73,6 +75,7 @@ def _followers(operations: list[Operation]) -> list[list[tuple[int, int]]]:
     followers: list[list[tuple[int, int]]] = [[] for _ in operations]
     makers: dict[int, int] = {}
     effectful: list[int] = []
+    divider = None
     for index, operation in enumerate(operations):
         for value in operation.reads:
             if (maker := makers.get(value)) is not None:
@@ -80,15 +83,19 @@ def _followers(operations: list[Operation]) -> list[list[tuple[int, int]]]:
         for value in operation.writes:
             makers[value] = index
         if operation.kind not in ("compute", "shuffle", "custom"):
+            # What follows a divider follows all before it too, so those need no more comparing.
+            divides = not operation.is_access or len(effectful) >= _MOST_REORDERED
             for earlier in effectful:
-                if _conflict(operations[earlier], operation):
+                if divides or earlier == divider or _conflict(operations[earlier], operation):
                     followers[earlier].append((index, 1))
+            if divides:
+                effectful, divider = [], index
             effectful.append(index)
     return followers
 
 
 def _conflict(first: Operation, second: Operation) -> bool:
-    if not (first.is_access and second.is_access) or effects.is_ordered(first.instruction):
+    if effects.is_ordered(first.instruction):
         return True
     if first.kind == second.kind and first.kind in ("load", "async-copy"):
         return False

@@ -1,12 +1,14 @@
 """PTX becomes the operations that ptxas would emit."""
 
+from collections import Counter
+
 import pytest
 
 from archsim.config import load_config
 from archsim.errors import ArchsimError
 from archsim.ptx.linker import Image
 from archsim.ptx.program import Program
-from archsim.ptx.timing import cost_of, lower, segment_costs, with_spills
+from archsim.ptx.timing import cost_of, lower, scheduling, segment_costs, with_spills
 
 KERNEL = """
 .version 8.0
@@ -319,3 +321,12 @@ def test_spills_stay_out_of_a_loop_that_has_registers_enough(registers, in_loop)
     assert sorted(operation.kind for _, operation in spills) == ["load"] * 20 + ["store"] * 20
     assert {operation.record for _, operation in spills} == set(range(10))
     assert any(inside for inside, _ in spills) == in_loop
+
+
+def test_each_access_of_a_long_segment_is_compared_with_only_so_many(monkeypatch):
+    compared, conflict = Counter(), scheduling._conflict
+    monkeypatch.setattr(scheduling, "_conflict", lambda a, b: compared.update([id(b)]) or conflict(a, b))
+    stores = " ".join(f"st.global.u32 [%a1+{64 * n}], %r1;" for n in range(700))
+    kinds = [each.kind for each in operations(f"{stores} ld.global.f32 %f9, [%a1]; {STORE}")]
+    assert 0 < max(compared.values()) <= 512
+    assert [kind for kind in kinds if kind != "compute"].index("load") > 512

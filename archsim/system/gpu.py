@@ -304,7 +304,8 @@ class GpuModel:
             timed.launch.kernel.program.observers or timed.launch.kernel.program.blocks_can_wait
             for timed in self._running
         ):
-            pause = (self.now_ps // _POLLING_CHECK_PS + 1) * _POLLING_CHECK_PS
+            busy_from = max(self.now_ps, min(timed.start_ps for timed in self._running))
+            pause = (busy_from // _POLLING_CHECK_PS + 1) * _POLLING_CHECK_PS
             if until_ps is None or pause < until_ps:
                 until_ps = pause
         if until_ps is not None and until_ps >= 1 << 63:  # beyond the engine's clock

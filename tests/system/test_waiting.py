@@ -45,6 +45,17 @@ def test_an_estimate_does_not_depend_on_how_long_a_kernel_really_waited(make_rig
     assert results[0] == results[1]
 
 
+def test_a_long_pause_in_a_region_takes_no_steps(make_rig):
+    rig, steps = make_rig("all"), []
+    flag, done = rig.word(), rig.word()
+    rig.wait(rig.launch("put", flag, 5))
+    rig.device.compute(100_000 * US)
+    rig.device.heartbeat = lambda: steps.append(None)
+    rig.wait(rig.launch("await", flag, done))
+    assert rig.span(1)[0] > 100_000 * US
+    assert 0 < len(steps) < 100
+
+
 @both_modes
 def test_a_kernel_waits_for_a_copy(make_rig, roi):
     rig = make_rig(roi)

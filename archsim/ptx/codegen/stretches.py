@@ -160,10 +160,10 @@ class Stretches:
             # The cell was last written by the block before, whose tile may be anywhere.
             return [far, stride]
         # A loop that strides over a grid or down a column leaves the page on every trip.
-        # Trips that share one set of the host's cache would push out what is fetched long before its use.
+        # Trips that share one set of the host's cache would push out what is fetched for a much later warp.
         collides = (stride & _HOST_WAY_BYTES - 1).compare("eq", 0)
         near = round_up(LANES * self.count * self.bits // 8, _HOST_LINE_BYTES)
-        return [collides.select(near, distance) for distance in (far, stride * _TRIPS_AHEAD)]
+        return [collides.select(near, far), stride * _TRIPS_AHEAD]
 
     def _prefetch(self, pointer: str, span: int) -> None:
         ir = self.e.ir

@@ -354,7 +354,9 @@ class DetailedGpu:
     def _next_check(self) -> float:
         if not all(resident.timed.launch.kernel.program.blocks_can_wait for resident in self.residents):
             return math.inf
-        return self._origin + ((self._env.now - self._origin) // BUSY_WAIT_PS + 1) * BUSY_WAIT_PS
+        first_start = min(resident.timed.start_ps for resident in self.residents)
+        since = max(self._env.now - self._origin, first_start - BUSY_WAIT_PS)
+        return self._origin + (since // BUSY_WAIT_PS + 1) * BUSY_WAIT_PS
 
     def _blocks_moved(self) -> bool:
         before = self._blocks_done

@@ -56,6 +56,16 @@ def test_a_long_pause_in_a_region_takes_no_steps(make_rig):
     assert 0 < len(steps) < 100
 
 
+def test_a_long_launch_latency_takes_no_steps(make_rig):
+    rig, steps = make_rig("all", {"gpu.launch_latency": "100 ms"}), []
+    flag, done = rig.word(), rig.word()
+    rig.write(flag, 5)
+    rig.device.heartbeat = lambda: steps.append(None)
+    assert rig.wait(rig.launch("await", flag, done)) > 100_000 * US
+    assert rig.read(done) == 5
+    assert 0 < len(steps) < 100
+
+
 @both_modes
 def test_a_kernel_waits_for_a_copy(make_rig, roi):
     rig = make_rig(roi)

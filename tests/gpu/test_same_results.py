@@ -9,6 +9,7 @@ import pytest
 import archsim
 from tests.frontends.test_api import CASES, IMPATIENT
 from tests.ptx.semantics.test_programs import BUILDS
+from tests.thorough import mostly_thorough
 from tests.workloads.test_bundled import MANY_LAUNCHES, SMALL, WITH_MODES
 
 TESTS = Path(__file__).parents[1]
@@ -44,10 +45,6 @@ MICRO = {
     "micro-managed": "2",
     "micro-reuse": "stream 64 2",
 }
-
-
-def mostly_thorough(cases, *usual):
-    return [pytest.param(each, marks=[pytest.mark.thorough] * (each not in usual)) for each in cases]
 
 
 def regions_of(launches):
@@ -103,7 +100,9 @@ def computed_operators(result, gpu):
     return result.told["operators"]
 
 
-@pytest.mark.parametrize("script", ["gpu/programs/reading.py", "python/scripts/models.py"])
+@pytest.mark.parametrize(
+    "script", ["gpu/programs/reading.py", *mostly_thorough(["python/scripts/models.py"])]
+)
 def test_torch_computes_on_the_gpu_and_the_host_sees_every_value(gpu, on_host, script):
     result = gpu.run(TESTS / script)
     assert result.exit_status == 0, result.stderr
@@ -178,7 +177,7 @@ def test_the_api_behaves_as_documented(gpu, source, case):
     )
 
 
-@pytest.mark.parametrize("build", [*BUILDS, *mostly_thorough(["wmma", "libraries"])])
+@pytest.mark.parametrize("build", mostly_thorough(BUILDS, "memory", "calls -lineinfo"))
 def test_a_conformance_program_passes_all_its_checks(gpu, on_host, build, cuda_file):
     name, *flags = build.split()
     source, flags = (

@@ -32,8 +32,8 @@ def both_ways(query, key, value, causal=False, config="a100", **options):
         ("a100", torch.float32, 32, True),
         ("rtx3080", torch.float16, 136, False),
         ("v100", torch.float16, 24, False),
-        ("v100", torch.float32, 16, True),
-        ("v100", torch.bfloat16, 16, False),
+        pytest.param("v100", torch.float32, 16, True, marks=pytest.mark.thorough),
+        pytest.param("v100", torch.bfloat16, 16, False, marks=pytest.mark.thorough),
     ],
 )
 def test_attention_and_its_gradients_are_torchs(config, dtype, size, causal):

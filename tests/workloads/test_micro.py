@@ -5,6 +5,7 @@ import re
 import pytest
 
 import archsim
+from tests.thorough import mostly_thorough
 
 PRESETS = ["a100", "h100", "v100"]
 
@@ -36,7 +37,7 @@ def test_dependent_chains_take_the_configured_latencies(preset, overrides):
     assert figures == pytest.approx(configured, rel=0.05)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", mostly_thorough(PRESETS, "h100"))
 def test_independent_chains_reach_the_peak_rates(preset):
     # Each SM works alone, so a few show as much as all.
     figures, gpu = measure("flops", preset, {"gpu.sm.count": 3})
@@ -56,7 +57,7 @@ def test_each_way_of_a_bank_conflict_costs_the_configured_cycles(preset, cost):
         assert figures[f"{ways}-way interval"] == pytest.approx(ways * cost, rel=0.05)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", mostly_thorough(PRESETS, "a100"))
 def test_a_copy_reaches_85_to_92_percent_of_the_peak_bandwidth(preset):
     figures, gpu = measure("copy", preset)
     assert 0.85 <= figures["copy"] * 1e9 / gpu.dram.bandwidth <= 0.92

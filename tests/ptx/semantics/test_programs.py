@@ -8,8 +8,8 @@ import pytest
 from archsim import ArchsimError
 
 PROGRAMS = Path(__file__).with_name("programs")
-BUILDS = ("atomics", "memory", "synchronization", "calls -lineinfo", "calls -G")
-"""Those that tests/gpu always runs too."""
+BUILDS = ("atomics", "memory", "synchronization", "calls -lineinfo", "calls -G", "wmma", "libraries")
+"""Those that tests/gpu runs too."""
 MODES = ("fast-forward", "detailed")
 ILLEGAL = {"cudaErrorIllegalAddress"}
 MISALIGNED = {"cudaErrorMisalignedAddress"}
@@ -24,7 +24,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("build", [*BUILDS, "wmma", "mathematics", "libraries"])
+@pytest.mark.parametrize("build", [*BUILDS, "mathematics"])
 def test_a_conformance_program_passes_all_its_checks(build, run_built_with):
     name, *flags = build.split()
     for mode in MODES:

@@ -30,6 +30,7 @@ _FORMS = {
 _FORM_OF = {opcode: form for opcodes, form in _FORMS.items() for opcode in opcodes.split()}
 _TYPED = frozenset({"ld", "ldu", "atom", "red", "wmma"})
 _MOST_SIDES = {"wmma": (32, 32, 128), "mma": (16, 8, 256)}
+_MOST_LANE_BYTES = 32
 
 
 def check_form(instruction: Instruction) -> None:
@@ -67,6 +68,8 @@ def _lack(opcode: str, modifiers: tuple[str, ...], letters: str) -> str:
         return "a type"
     if opcode in _MOST_SIDES and any(map(int.__gt__, effects.matrix_shape(bare), _MOST_SIDES[opcode])):
         return "a smaller shape"
+    if any(each.size > _MOST_LANE_BYTES for each in effects.accesses(bare)):
+        return f"a vector of at most {_MOST_LANE_BYTES} bytes"
     if opcode == custom.OPCODE and not re.fullmatch(r"custom\.(lane|warp)::\w+", bare.name, re.ASCII):
         return "the form `custom.lane::NAME` or `custom.warp::NAME`"
     return ""

@@ -109,6 +109,7 @@ def nested_loops(depth):
         (kernel("call 5;"), "needs a function or a register to call"),
         (kernel("cp.async.ca.shared.global [%r], [%r], 99;"), "copies 4, 8 or 16 bytes"),
         (kernel("wmma.load.a.m99999n99999k16.f16 {%r}, [%r];"), "needs a smaller shape"),
+        (kernel("ld.shared.v4.b128 {%r, %r, %r, %r}, [%r];"), "needs a vector of at most 32 bytes"),
         (kernel("mov.b32 %r, 0x10000000000000000;"), "more than 64 bits"),
         (kernel("mov.b32 %r, 0f3F8000000;"), "needs 8 hexadecimal digits"),
         (kernel(nested_loops(300)), "loops nest deeper than 256"),

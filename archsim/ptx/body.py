@@ -30,7 +30,7 @@ _STATEMENT = re.compile(
     rf"[\s;]*+(?:(?P<brace>[{{}}])|(?P<label>[\w$%]+)\s*:(?!:)|{LOCATION}"
     r"|(?P<text>[^;\s][^;]*);|(?P<rest>\S.*)|\Z)"
 )
-_INSTRUCTION = re.compile(r"(?:@\s*(!?\s*[\w$%]+)\s+)?([a-z]\w*)((?:\s*\.[\w:]+)*)(.*)", re.S)
+_INSTRUCTION = re.compile(r"(?:@\s*+(!?\s*[\w$%]+)\s+)?([a-z]\w*)((?:\s*\.[\w:]+)*)(.*)", re.S)
 _REGISTERS = re.compile(r"\.reg\s*(?:\.v(\d)\s*)?\.(\w+)(.*)", re.S)
 _NUMBERED = re.compile(r"(.*\D|)(\d+)")
 

@@ -10,9 +10,8 @@ if TYPE_CHECKING:
     from archsim.ptx.program import Program
     from archsim.ptx.syntax import Function, Instruction
 
-_LOCATION = re.compile(
-    r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:\s*,\s*function_name[^,]*,\s*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?"
-)
+_PLACE = r"\s+(\d{1,10})\s+(\d{1,10})\s+(\d+)"
+_LOCATION = re.compile(rf"\.loc{_PLACE}(?:\s*,\s*function_name[^,]*,\s*inlined_at{_PLACE})?")
 _LIBRARY = re.compile(
     r"/(?:nvidia/\w+|cuda[-\d.]*|targets/[\w-]+)/(?:bin/+\.\./+)?include/|^/usr/(?:include|lib)/"
     r"|/(?:site|dist)-packages/(?:cupy|numba|numba_cuda|triton)/"

@@ -7,6 +7,7 @@ import pytest
 
 from archsim.ptx.linker import Image, immediate_bits
 from archsim.ptx.program import Program
+from archsim.ptx.source_lines import SourceLine, source_lines
 from archsim.ptx.syntax import Address, Immediate, PtxError, Register, Symbol
 from archsim.runtime.modules import Module
 
@@ -106,6 +107,7 @@ def nested_loops(depth):
         (kernel("call _, k, (%r);"), "the call has no target"),
         (kernel("cp.async.wait_group -1;"), "that is not negative"),
         (kernel("$a: brx.idx $a;"), "needs an index and a table of labels"),
+        (kernel("@" + " " * 300_000 + "ret;"), "cannot read `@"),
         (kernel("call 5;"), "needs a function or a register to call"),
         (kernel("cp.async.ca.shared.global [%r], [%r], 99;"), "copies 4, 8 or 16 bytes"),
         (kernel("wmma.load.a.m99999n99999k16.f16 {%r}, [%r];"), "needs a smaller shape"),
@@ -119,6 +121,11 @@ def nested_loops(depth):
 def test_bad_ptx_is_refused_with_its_cause(text, message):
     with pytest.raises(PtxError, match=message):
         program(text)
+
+
+def test_a_caller_on_an_impossible_line_is_left_out():
+    text = ANNOTATED.replace("inlined_at 1 9", "inlined_at 1 " + "9" * 5000)
+    assert set(source_lines(program(text)).values()) == {SourceLine("a // b.cu", 7)}
 
 
 def test_a_large_array_costs_no_memory_until_it_is_used(memory):

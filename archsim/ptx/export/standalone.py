@@ -51,7 +51,7 @@ def export(
     units = {function.unit for function in program.routines}
     version = min(max(_OLDEST_PTX, *(unit.version for unit in units)), 10 * NEWEST_PTX[0] + NEWEST_PTX[1])
     target = min(max(unit.target for unit in units), most_target)
-    own = re.search(rf"^\s*\.target\s+sm_({target}[af]?)\b", program.kernel.unit.source, re.MULTILINE)
+    own = re.search(rf"^[ \t]*\.target\s+sm_({target}[af]?)\b", program.kernel.unit.source, re.MULTILINE)
     bound = f".maxntid {most_threads}\n" if most_threads else ""
     definitions = [
         f"{editor.heading(function)}{bound * function.is_kernel}{{{editor.body(routine, counting)}}}"

@@ -4,6 +4,7 @@ import pytest
 
 import archsim
 from archsim import ArchsimError
+from tests.thorough import mostly_thorough
 
 
 def names(result, mode):
@@ -48,7 +49,7 @@ def test_the_bundled_stencil_is_verified(run):
     assert "diffuse" in names(result, "detailed")
 
 
-@pytest.mark.parametrize("config", [pytest.param("a100", marks=pytest.mark.thorough), "h100"])
+@pytest.mark.parametrize("config", mostly_thorough(["a100", "h100"], "h100"))
 def test_a_triton_product_issues_each_matrix_instruction_once(run, config):
     result = run("triton-matmul", "--size", "256", roi=True, config=config)
     assert result.stdout.endswith("PASS\n")
